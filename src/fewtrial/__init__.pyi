@@ -1,0 +1,13 @@
+# The public names. `__init__.py` reads this file to import each one on first use.
+from .agents.base import Agent as Agent
+from .agents.ibrl3 import IBRL3 as IBRL3
+from .agents.memory import History as History
+from .agents.memory import Reservoir as Reservoir
+from .evaluation import Score as Score
+from .evaluation import evaluate as evaluate
+from .storage import load as load
+from .training import Episode as Episode
+from .training import TrainingReport as TrainingReport
+from .training import train as train
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Agents: thin classes that validate, allocate and grow the arrays that kernels work on."""

@@ -1,0 +1,130 @@
+"""The file format: a NumPy .npz of plain arrays, with JSON metadata, a format version and a checksum."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**31  # of all arrays, unpacked
+
+PathLike = str | os.PathLike[str]
+Arrays = dict[str, NDArray[Any]]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole and on the disk."""
+    target = check_writable(path)
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_writable(path: PathLike) -> Path:
+    """Resolve a path to be written. Call this before long work, so that a typo does not lose the result."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {path}: it is a folder or a device, not a file")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: the folder {target.parent} is read-only")
+    return target
+
+
+def _checksum(metadata: Mapping[str, Any], arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.descr}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def write(path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Arrays) -> None:
+    """Save atomically to exactly `path`. `kind` is the public name of the class that can read it."""
+    if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
+        raise ValueError(f"Cannot save {path}: the limit is {MAX_BYTES >> 30} GiB of arrays")
+    header = {**metadata, "format": "fewtrial", "format_version": FORMAT_VERSION, "kind": kind}
+    header = json.loads(json.dumps(header))
+    text = json.dumps(header | {"checksum": _checksum(header, arrays)})
+    members: dict[str, Any] = {"metadata": np.array(text), **arrays}
+    with replacing(path) as file:
+        np.savez_compressed(file, **members)
+
+
+def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
+    """The metadata and arrays of a file, or a ValueError that says what is wrong with it."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as members:
+                if sum(member.file_size for member in members.infolist()) > MAX_BYTES + 2**24:
+                    raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as stored:
+                arrays = {name: np.asarray(stored[name]) for name in stored.files}
+            if "metadata" not in arrays:
+                raise ValueError("it has no metadata")
+            metadata = json.loads(arrays.pop("metadata").item())
+            version, checksum = int(metadata["format_version"]), metadata.pop("checksum", None)
+        except Exception as error:  # zipfile, zlib, NumPy and json each raise many kinds on damaged bytes
+            raise ValueError(f"{path} is not a fewtrial file, or is damaged: {error}") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has the newer format version {version}; this fewtrial reads up to {FORMAT_VERSION}. "
+            "Upgrade fewtrial to open it."
+        )
+    if checksum != _checksum(metadata, arrays):
+        raise ValueError(f"{path} is damaged or was altered: its checksum does not match")
+    return metadata, arrays
+
+
+def flatten(state: Any, prefix: str = "", skip: Collection[str] = ()) -> Arrays:
+    """The arrays of a NamedTuple, and of those nested in it, by dotted name. Fields in `skip` are left out."""
+    arrays: Arrays = {}
+    for name, value in state._asdict().items():
+        if name in skip:
+            continue
+        if isinstance(value, np.ndarray):
+            arrays[prefix + name] = value
+        elif hasattr(value, "_asdict"):
+            arrays |= flatten(value, f"{prefix}{name}.", skip)
+    return arrays
+
+
+def fill(targets: Arrays, stored: Arrays) -> None:
+    """Copy stored arrays into freshly allocated ones. Kernels check no bounds, so every shape must match."""
+    for name, target in targets.items():
+        if name not in stored:
+            raise ValueError(f"the array {name!r} is missing")
+        source = stored[name]
+        if source.shape != target.shape or source.dtype != target.dtype:
+            raise ValueError(
+                f"the array {name!r} is {source.dtype}{source.shape}, not {target.dtype}{target.shape}"
+            )
+        if source.dtype.kind == "f" and np.isnan(source).any():
+            raise ValueError(f"the array {name!r} holds NaN")
+        target[...] = source
+
+
+def require_range(name: str, values: Any, low: int, high: int) -> None:
+    """Refuse stored counts or indices outside [low, high], which would send a kernel out of bounds."""
+    if np.any(values < low) or np.any(values > high):
+        raise ValueError(f"{name} lies outside {low} to {high}")

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on arrays: the only code that imports Numba."""

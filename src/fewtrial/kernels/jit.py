@@ -1,0 +1,142 @@
+"""How kernels are compiled, cached and called.
+
+Numba's disk cache notices an edit only in the file that defines a function, so a caller would keep running
+an old copy of a callee from another file. Each kernel is therefore cached in a folder named after a digest
+of its module and of every kernel module that this one imports.
+"""
+
+import functools
+import hashlib
+import os
+import re
+import tempfile
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import event
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FOLDER = Path(__file__).parent
+_IMPORT = re.compile(r"^from fewtrial\.kernels\.(\w+) import", re.MULTILINE)
+_OPTIONS = {
+    # Without reference counts a kernel cannot allocate, but passing it a tuple of arrays is free.
+    "_nrt": False,
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
+# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@functools.cache
+def _sources(module: str) -> frozenset[str]:
+    """The text of a kernel module and of all that it imports."""
+    text = (_FOLDER / f"{module}.py").read_text(encoding="utf-8")
+    return frozenset({text}).union(*map(_sources, _IMPORT.findall(text)))
+
+
+@functools.cache
+def _cache_root() -> Path | None:
+    """Where compiled code is kept; None if that folder cannot be written."""
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("fewtrial"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return None
+    return root
+
+
+def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
+    options = _OPTIONS | options
+    root = _cache_root()
+    if root is None:
+        return numba.njit(**options)(function)
+    modules = [each.__module__.rpartition(".")[2] for each in (function, *callees)]
+    sources = sorted(frozenset().union(*map(_sources, modules)))
+    digest = hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:16]
+    # Numba reads this setting once, as it decorates. Other libraries' functions keep their own folder.
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(root / f"{modules[0]}-{digest}")
+    try:
+        return numba.njit(cache=True, **options)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that works in place: it may take views of arrays, but not allocate or copy them.
+
+    Call each kernel with one set of argument types. Every further set is compiled anew.
+    """
+    return cast(Function, _compile(function, []))
+
+
+def vector_kernel(function: Function) -> Function:
+    """A `kernel` whose floating-point sums may be reordered and fused."""
+    return cast(Function, _compile(function, [], fastmath=_REORDER))
+
+
+def inline_kernel(function: Function) -> Function:
+    """A small `kernel` that is always merged into its callers, so that their loops still vectorise."""
+    return cast(Function, _compile(function, [], forceinline=True))
+
+
+@functools.cache
+def specialise(template: Callable[..., Any], **callees: Any) -> Any:
+    """Compile a copy of `template` in which each global named in `callees` is the given kernel.
+
+    Kernels that are passed as arguments or held in closures would miss the disk cache.
+    """
+    copy = types.FunctionType(template.__code__, template.__globals__ | callees, template.__name__)
+    names = repr([(name, each.__module__, each.__qualname__) for name, each in callees.items()])
+    copy.__qualname__ = f"{template.__name__}_{hashlib.sha256(names.encode()).hexdigest()[:12]}"
+    return _compile(copy, list(callees.values()))
+
+
+def bind(compiled: Any, *arguments: Any, rest: tuple[Any, ...] = ()) -> Callable[..., Any]:
+    """Compile now and fix the leading arguments, so that calls skip Numba's search for their types.
+
+    `rest` gives examples of the remaining arguments, which must be scalars.
+    """
+    signature = tuple(numba.typeof(each) for each in (*arguments, *rest))
+    return functools.partial(compiled.compile(signature), *arguments)
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a kernel has to be compiled because the cache does not hold it."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+@inline_kernel
+def copy_into(target: Array, source: Array) -> None:
+    """`target[:len(source)] = source` for vectors, without the temporary that NumPy's rules call for."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@inline_kernel
+def all_finite(vector: Array) -> bool:
+    finite = True
+    for i in range(len(vector)):
+        finite &= bool(np.isfinite(vector[i]))
+    return finite
