@@ -2,7 +2,6 @@
 from .agents.base import Agent as Agent
 from .agents.ibrl3 import IBRL3 as IBRL3
 from .agents.memory import History as History
-from .agents.memory import Reservoir as Reservoir
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .storage import load as load

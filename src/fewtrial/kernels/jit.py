@@ -19,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba._dispatcher import compute_fingerprint
 from numba.core import event
 from numpy.typing import NDArray
 
@@ -36,6 +37,7 @@ _OPTIONS = {
 }
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+_ENTRY_POINTS: dict[tuple[Any, bytes], Callable[..., Any]] = {}
 
 
 @functools.cache
@@ -100,7 +102,7 @@ def specialise(template: Callable[..., Any], **callees: Any) -> Any:
     copy = types.FunctionType(template.__code__, template.__globals__ | callees, template.__name__)
     names = repr([(name, each.__module__, each.__qualname__) for name, each in callees.items()])
     copy.__qualname__ = f"{template.__name__}_{hashlib.sha256(names.encode()).hexdigest()[:12]}"
-    return _compile(copy, list(callees.values()))
+    return _compile(copy, list(callees.values()), forceinline=True)
 
 
 def bind(compiled: Any, *arguments: Any, rest: tuple[Any, ...] = ()) -> Callable[..., Any]:
@@ -108,8 +110,11 @@ def bind(compiled: Any, *arguments: Any, rest: tuple[Any, ...] = ()) -> Callable
 
     `rest` gives examples of the remaining arguments, which must be scalars.
     """
-    signature = tuple(numba.typeof(each) for each in (*arguments, *rest))
-    return functools.partial(compiled.compile(signature), *arguments)
+    values = (*arguments, *rest)
+    key = (compiled, compute_fingerprint(values))
+    if key not in _ENTRY_POINTS:
+        _ENTRY_POINTS[key] = compiled.compile(tuple(map(numba.typeof, values)))
+    return functools.partial(_ENTRY_POINTS[key], *arguments)
 
 
 @contextmanager

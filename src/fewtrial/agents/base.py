@@ -1,0 +1,297 @@
+"""The contract that every agent keeps: `reset`, `act`, `observe`, `predict` and `save`."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import fewtrial
+from fewtrial import archive, spaces
+from fewtrial.agents.controller import Controller
+from fewtrial.agents.memory import History, Memory
+from fewtrial.kernels import agent as core
+from fewtrial.kernels.agent import DUE, EPISODES, LENGTH, RETURN, STEPS, TERMINATED
+from fewtrial.kernels.jit import Array, bind, specialise
+from fewtrial.options import optional_seed, whole
+
+_JOURNAL_ROWS = 256
+_EPISODES_BEFORE_ADVICE = 5
+
+
+def enlarged(array: Array, length: int, axis: int = 0, fill: float = 0) -> Array:
+    """A copy of `array` that is `length` long along one axis."""
+    shape = list(array.shape)
+    shape[axis] = length
+    larger = np.full(shape, fill, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+class Agent(ABC):
+    """A learner, with its spaces, memory and record of episodes.
+
+    A subclass supplies two kernels and the `state` that they work on; docs/architecture.md has the steps.
+
+    Attributes:
+        options: The keyword options that the agent was built with, seed included, as plain data.
+        notes: Plain data that is saved with the agent, such as the names of a log's columns.
+    """
+
+    state: Any  # a NamedTuple of arrays. Kernels change it in place; Python replaces it whole to grow it.
+    _learner_kernels: ClassVar[dict[str, Callable[..., Any]]]  # choose and learn: see kernels/agent.py
+    _scratch: ClassVar[tuple[str, ...]] = ()  # fields of `state` that are not saved
+    _default_history: ClassVar[History] = History(differences=1, actions=0, observations=0)
+
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        seed: int | None,
+        memory: Memory | None = None,
+        angles: Sequence[int] = (),
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observations, self.actions = spaces.Observations(observation_space), spaces.Actions(action_space)
+        seed = optional_seed(seed)
+        self.seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
+        if memory is not None and not isinstance(memory, Memory):
+            raise TypeError(f"memory must be ft.History(...) or ft.Reservoir(...), not {memory!r}")
+        self.memory = memory.with_defaults(self._default_history) if isinstance(memory, History) else memory
+        if np.ndim(angles) != 1:
+            raise TypeError(f"angles must be a list of observation columns, such as [0], not {angles!r}")
+        self.angles = sorted({whole("Each of angles", j, 0, self.observations.size - 1) for j in angles})
+        is_angle = np.zeros(self.observations.size, bool)
+        is_angle[self.angles] = True
+        self.layout = (self.memory or History()).allocate(is_angle, self.actions, self.seed)
+        self.options: dict[str, Any] = {"seed": self.seed}
+        if self.memory:
+            self.options["memory"] = self.memory.to_json()
+        if self.angles:
+            self.options["angles"] = self.angles
+        self.notes: dict[str, Any] = {}
+        self.journal = core.Journal(np.zeros(3, np.int64), np.zeros((_JOURNAL_ROWS, 3)))
+        self._controller, self._predictor = Controller(self), Controller(self)
+        self._next = (np.zeros(self.observations.size), np.zeros(self.layout.feature_size))
+
+    def reset(self) -> None:
+        """Begin an episode. An episode that is still open counts as truncated."""
+        self.attend()
+        open_episode = self.journal.episodes[self.episodes]
+        if open_episode[LENGTH]:
+            self._cut_episode()
+            open_episode[:] = 0
+        self._controller.reset()
+
+    def act(self, observation: Any, explore: bool = True) -> Any:
+        """The action to apply. With `explore=False` it is the best known one, and nothing is learned."""
+        return self._controller.act(observation, explore)
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool = False,
+    ) -> None:
+        """Learn from one step. `action` is the one really applied; it need not come from `act`."""
+        self.attend()
+        context = self._controller.context
+        self.observations.write(observation, context.observation)
+        self.observations.write(next_observation, self._next[0])
+        self.actions.write(action, context.action)
+        if type(reward) is not float:
+            reward = spaces.numbers(reward, (), "reward").item()
+        if not self._observe(reward, bool(terminated), bool(truncated)):
+            self.refuse_step(reward)
+        self.attend()
+        if truncated and self.episodes == _EPISODES_BEFORE_ADVICE:
+            self.warn_if_unsuited()
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, Any]:
+        """Actions for one observation or a batch, as Stable-Baselines3's tools expect.
+
+        Returns `(action, state)`. An agent with memory needs that state back in the next call.
+        """
+        batch = self.observations.unbatch(observation)
+        rows = [observation] if batch is None else batch
+        trail = self._predictor.context.trail
+        trails = np.zeros((len(rows), len(trail)))
+        if state is not None:
+            trails[:] = state[0]
+            if episode_start is not None:
+                trails[np.ravel(episode_start).astype(bool)] = 0
+        actions = []
+        for row, kept in zip(rows, trails, strict=True):
+            trail[:] = kept
+            actions.append(self._predictor.act(row, not deterministic))
+            kept[:] = trail
+        return actions[0] if batch is None else np.array(actions), (trails,) if self.memory else None
+
+    def controller(self) -> Controller:
+        """The best known policy, with an episode memory of its own."""
+        return Controller(self)
+
+    def compile(self) -> None:
+        """Compile now what `act` and `observe` need, so that their first calls are as quick as the rest."""
+        self._controller.compile()
+        self._observe  # noqa: B018
+
+    @property
+    def steps(self) -> int:
+        """Steps observed so far."""
+        return self.journal.counts.item(STEPS)
+
+    @property
+    def episodes(self) -> int:
+        """Episodes finished so far."""
+        return self.journal.counts.item(EPISODES)
+
+    @property
+    def returns(self) -> Array:
+        """The return of each finished episode."""
+        return self.journal.episodes[: self.episodes, RETURN].copy()
+
+    @property
+    def lengths(self) -> Array:
+        """The steps of each finished episode."""
+        return self.journal.episodes[: self.episodes, LENGTH].astype(int)
+
+    @property
+    def terminations(self) -> Array:
+        """Whether each finished episode was terminated, rather than truncated."""
+        return self.journal.episodes[: self.episodes, TERMINATED].astype(bool)
+
+    def summary(self) -> dict[str, Any]:
+        """How much the agent has seen and how large it has grown."""
+        return {"steps": self.steps, "episodes": self.episodes}
+
+    def advice(self) -> str | None:
+        """Why this agent cannot learn the task that it has seen, if that is plain."""
+        return None
+
+    def __repr__(self) -> str:
+        options = self.options | ({"memory": self.memory} if self.memory else {})
+        settings = ", ".join(f"{name}={value!r}" for name, value in options.items())
+        sizes = ", ".join(f"{value} {name}" for name, value in self.summary().items())
+        return f"<{type(self).__name__}({settings}): {sizes}>"
+
+    # Saving
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write one file, atomically, from which `ft.load` resumes bit for bit."""
+        self._make_room()
+        metadata = {
+            "fewtrial": fewtrial.__version__,
+            "observation_space": spaces.to_json(self.observation_space),
+            "action_space": spaces.to_json(self.action_space),
+            "options": self.options,
+            "notes": self.notes,
+        }
+        # A user's subclass is saved as the public class that it extends.
+        kind = next(each.__name__ for each in type(self).__mro__ if each.__name__ in fewtrial.__all__)
+        archive.write(path, kind, metadata, self._arrays())
+
+    @classmethod
+    def from_archive(cls, metadata: dict[str, Any], arrays: archive.Arrays, **code: Any) -> Self:
+        """Rebuild a saved agent. `code` holds the options that are never saved."""
+        options = dict(metadata["options"])
+        if "memory" in options:
+            options["memory"] = Memory.from_json(options["memory"])
+        both = (spaces.from_json(metadata[role]) for role in ("observation_space", "action_space"))
+        agent = cls(*both, **options, **code)
+        agent.notes = dict(metadata["notes"])
+        agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
+        agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})
+        archive.fill(agent._arrays(), arrays)
+        archive.require_range("the count of episodes", agent.episodes, 0, len(agent.journal.episodes) - 2)
+        agent._check_loaded()
+        return agent
+
+    def _arrays(self) -> archive.Arrays:
+        return {
+            "trail": self._controller.context.trail,
+            **archive.flatten(self.journal, "journal."),
+            **archive.flatten(self.layout.state, "memory.", skip=("is_angle", "scratch")),
+            **archive.flatten(self.state, "state.", skip=self._scratch),
+        }
+
+    # What the training loops call
+
+    @property
+    def kernels(self) -> dict[str, Any]:
+        """This agent's kernels, by the names that the templates in kernels/agent.py use."""
+        parts = (self.memory or History).kernels | self._learner_kernels
+        return parts | {"act": specialise(core.act, **parts), "observe": specialise(core.observe, **parts)}
+
+    @property
+    def kernel_arguments(self) -> tuple[Any, ...]:
+        """The leading arguments of the kernels `observe` and `run`. They hold until `attend` acts."""
+        return (self._controller.context, self.layout.state, self.state, self.journal, *self._next)
+
+    def attend(self) -> None:
+        """Do the work that a kernel has left for Python.
+
+        The request stays in the journal until it is met, so an interrupt cannot make a kernel overrun.
+        """
+        if self.journal.counts.item(DUE):
+            self._make_room()
+            self._reflect()
+            self.journal.counts[DUE] = 0
+
+    def warn_if_unsuited(self) -> None:
+        if advice := self.advice():
+            warnings.warn(advice, stacklevel=3)
+
+    def refuse_step(self, reward: float = np.nan) -> None:
+        """Name the value for which a kernel turned a step down."""
+        context = self._controller.context
+        spaces.require_finite(self.observations.names, context.observation)
+        spaces.require_finite(self.actions.names, context.action)
+        spaces.require_finite(self.observations.names, self._next[0], "next ")
+        raise ValueError(f"reward is {reward}; it must be a finite number")
+
+    @cached_property
+    def _observe(self) -> Callable[[float, bool, bool], bool]:
+        return bind(self.kernels["observe"], *self.kernel_arguments, rest=(0.0, True, True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_observe"}
+
+    def _make_room(self) -> None:
+        journal, state = self.journal, self._grown()
+        if self.episodes >= len(journal.episodes) - 1:
+            journal = journal._replace(episodes=enlarged(journal.episodes, 2 * len(journal.episodes)))
+        if state is not self.state or journal is not self.journal:
+            self._replace_state(state)
+            self.journal = journal
+
+    def _replace_state(self, state: Any) -> None:
+        self.__dict__.pop("_observe", None)
+        self.state = state
+
+    # What a subclass fills in
+
+    def _grown(self) -> Any:
+        """`state`, or a larger copy of it if the next step might not fit."""
+        return self.state
+
+    def _reflect(self) -> None:  # noqa: B027
+        """Any other work that the `learn` kernel has asked for."""
+
+    def _resize_for(self, stored: archive.Arrays) -> None:  # noqa: B027
+        """Give `state` the capacity of the arrays about to be loaded into it, which are named by field."""
+
+    @abstractmethod
+    def _cut_episode(self) -> None:
+        """End the open episode as if its last step had been truncated."""
+
+    @abstractmethod
+    def _check_loaded(self) -> None:
+        """Raise a ValueError if a loaded count or index could send a kernel out of bounds."""

@@ -1,0 +1,26 @@
+"""Opening a saved agent or estimator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import fewtrial
+from fewtrial import archive
+
+
+def load(path: archive.PathLike, *, reward: Callable[..., Any] | None = None) -> Any:
+    """The agent or estimator that was saved to `path`. Loading never runs code from the file.
+
+    Args:
+        reward: The function that a `Planner` was built with. It is needed only to go on learning.
+    """
+    metadata, arrays = archive.read(path)
+    kind = metadata.get("kind")
+    saved_class: Any = getattr(fewtrial, kind) if kind in fewtrial.__all__ else None
+    if not hasattr(saved_class, "from_archive"):
+        raise ValueError(f"{path} holds an unknown kind of object, {kind!r}")
+    if reward is not None and not (kind == "Planner" and callable(reward)):
+        raise TypeError(f"reward= takes a function, and only for a Planner; {path} holds {kind}")
+    try:
+        return saved_class.from_archive(metadata, arrays, **({} if reward is None else {"reward": reward}))
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from error

@@ -1,0 +1,61 @@
+"""A small plant and the loops that many tests share."""
+
+import gymnasium as gym
+import numpy as np
+
+import fewtrial as ft
+from fewtrial import archive
+
+
+class Tipping(gym.Env):
+    """An unstable mass, to be kept within +-1. Actions 0 and 1 push left and right."""
+
+    observation_space = gym.spaces.Box(-9.0, 9.0, (2,), np.float64)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.t = self.np_random.uniform(-0.2, 0.2, 2), 0
+        return self.x.copy(), {}
+
+    def step(self, action):
+        position, velocity = self.x
+        velocity += 0.1 * (2 * position + 3 * (2 * action - 1))
+        self.x, self.t = np.array([position + 0.1 * velocity, velocity]), self.t + 1
+        return self.x.copy(), 1.0, bool(abs(self.x[0]) > 1), self.t >= 50, {}
+
+
+def make(agent_class, env, seed=0, **options):
+    return agent_class(env.observation_space, env.action_space, seed=seed, **options)
+
+
+def own_loop(agent, env, steps, observation=None):
+    """The loop of the manual. Returns the actions, and the observation from which to go on."""
+    actions = []
+    for _ in range(steps):
+        if observation is None:
+            agent.reset()
+            observation, _ = env.reset()
+        actions.append(agent.act(observation))
+        following, reward, terminated, truncated, _ = env.step(actions[-1])
+        agent.observe(observation, actions[-1], reward, following, terminated, truncated)
+        observation = None if terminated or truncated else following
+    return actions, observation
+
+
+def seeded(env, seed=0):
+    env.reset(seed=seed)
+    return env
+
+
+def saved_state(agent, folder):
+    """Everything that the agent would save, as bytes by name."""
+    agent.save(folder / "state")
+    return {name: array.tobytes() for name, array in archive.read(folder / "state")[1].items()}
+
+
+def agent_classes():
+    """Every public agent, so that a new one comes under the contract without being listed."""
+    names = [name for name in ft.__all__ if name[0].isupper() and name != "Agent"]
+    classes = [getattr(ft, name) for name in names]
+    return [each for each in classes if isinstance(each, type) and issubclass(each, ft.Agent)]
