@@ -1,7 +1,11 @@
 # The public names. `__init__.py` reads this file to import each one on first use.
 from .agents.base import Agent as Agent
+from .agents.baselines import AHC as AHC
+from .agents.baselines import CART as CART
+from .agents.baselines import Boxes as Boxes
 from .agents.ibrl3 import IBRL3 as IBRL3
 from .agents.memory import History as History
+from .agents.memory import Reservoir as Reservoir
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .storage import load as load

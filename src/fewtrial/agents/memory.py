@@ -7,12 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels import history
+from fewtrial.kernels import history, reservoir
 from fewtrial.kernels.jit import Array
-from fewtrial.options import whole
+from fewtrial.options import real, whole
 from fewtrial.spaces import Actions
 
 MAX_LAGS = 64
+MAX_UNITS = 512
 
 
 class Layout(NamedTuple):
@@ -82,3 +83,49 @@ class History(Memory):
         past = max(window.observations, window.differences) * size + action_size
         features = (1 + window.observations) * (size + int(is_angle.sum())) + window.differences * size
         return Layout(window, past + (past > 0), features + action_size)
+
+
+@dataclass(frozen=True)
+class Reservoir(Memory):
+    """Shows the learner the next change of each column, as an echo state network predicts it.
+
+    The prediction stands in for a hidden velocity, and averages sensor noise out over many steps. The
+    inputs' scales and the readout are learned from the steps that the agent observes, so any units will do.
+
+    Args:
+        units: The size of the network. The learner sees one value for each column however large it is.
+        radius: The spectral radius. Nearer to 1, the past fades more slowly.
+        drive: How strongly the scaled inputs move the units. More makes the network less linear.
+    """
+
+    units: int = 32
+    radius: float = 0.8
+    drive: float = 0.3
+
+    kernels: ClassVar = {
+        "perceive": reservoir.perceive,
+        "remember": reservoir.remember,
+        "adapt": reservoir.adapt,
+    }
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "units", whole("units", self.units, 1, MAX_UNITS))
+        object.__setattr__(self, "radius", real("radius", self.radius, 0, 1))
+        object.__setattr__(self, "drive", real("drive", self.drive, 0, 10))
+
+    def allocate(self, is_angle: Array, actions: Actions, seed: int) -> Layout:
+        window, past, inputs = History(differences=1, actions=1).allocate(is_angle, actions, seed)
+        columns, regressors = len(is_angle), inputs + self.units
+        size = regressors + columns
+        network = reservoir.Network(
+            window=window,
+            weights=np.random.default_rng(seed).normal(0, self.drive / inputs**0.5, (inputs, self.units)),
+            scaling=np.zeros((2, regressors)),
+            readout=np.zeros((columns, regressors + 1)),
+            counts=np.zeros(2),
+            mean=np.zeros(size),
+            covariance=np.zeros((size, size)),
+            scratch=np.zeros((size + 1, size)),
+            radius=self.radius,
+        )
+        return Layout(network, self.units + past, inputs - actions.size)
