@@ -11,6 +11,7 @@ from fewtrial.agents.memory import Memory
 from fewtrial.kernels import ibrl3
 from fewtrial.kernels.ibrl3 import ACTION, DISTANCE, INPUT, INSTANCE, NOVEL, QUEUED
 from fewtrial.kernels.jit import Array
+from fewtrial.kernels.lanes import aligned
 from fewtrial.kernels.neighbours import BLOCK, INDEXED_FROM, bounding_boxes
 from fewtrial.kernels.random import generator
 from fewtrial.options import real
@@ -153,12 +154,13 @@ class IBRL3(Agent):
 
 
 def _with_capacity(m: ibrl3.Instances, capacity: int, queue: int) -> ibrl3.Instances:
-    points = enlarged(m.points, capacity, axis=2, fill=np.inf)
+    points = aligned((*m.points.shape[:2], capacity), float, np.inf)
+    points[..., : m.points.shape[2]] = m.points
     return m._replace(
         points=points,
         preferences=enlarged(m.preferences, capacity, axis=1),
         queue=enlarged(m.queue, queue),
         boxes=bounding_boxes(points),
-        work=np.zeros(max(INDEXED_FROM, BLOCK + capacity // BLOCK)),
+        work=np.zeros(capacity // BLOCK),
         sums=np.zeros((len(m.choices), capacity, 2)),
     )

@@ -103,7 +103,8 @@ def observe(
     perceive(memory, past, observation, context.features)
     adapt(memory, past, observation, next_observation)
     remember(memory, past, observation, action)
-    context.trail[0] = 0.0
+    for i in range(past_start(context)):
+        context.trail[i] = 0.0
     perceive(memory, past, next_observation, next_features)
     due = learn(learner, context.features, action, reward, next_features, terminated, truncated)
 

@@ -8,37 +8,37 @@ farther than the best point so far, which holds for any weights, so the index su
 It pays once the points are in k-d tree order.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fewtrial.kernels.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.lanes import DOUBLE_LANES, if_less, least, load, minimum, spread
 
 BLOCK = 128
 INDEXED_FROM = 2048
-_STRIDE = 32
+_LANE_NUMBERS = np.arange(float(DOUBLE_LANES)).reshape(1, -1)
 
 
 @inline_kernel
-def scan(points: Array, weights: Array, x: Array, first: int, end: int, work: Array) -> tuple[int, float]:
+def _four_columns(points: Array, weights: Array, x: Array, j: int, i: int) -> Any:
+    a, b = load(points, j, i) - x[j], load(points, j + 1, i) - x[j + 1]
+    c, d = load(points, j + 2, i) - x[j + 2], load(points, j + 3, i) - x[j + 3]
+    return a * weights[j] * a + b * weights[j + 1] * b + c * weights[j + 2] * c + d * weights[j + 3] * d
+
+
+@inline_kernel
+def scan(points: Array, weights: Array, x: Array, first: int, end: int) -> tuple[int, float]:
     """The first of the nearest points in [first, end), and its distance."""
-    # Rounding up into the padding spares the loops a scalar remainder.
-    size = np.uint64((end - first + _STRIDE - 1) // _STRIDE * _STRIDE)
-    for j in range(0, len(x), 4):
-        a, b, c, d = points[j, first:], points[j + 1, first:], points[j + 2, first:], points[j + 3, first:]
-        xa, xb, xc, xd = x[j], x[j + 1], x[j + 2], x[j + 3]
-        wa, wb, wc, wd = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        for i in range(size):
-            part = (
-                wa * (a[i] - xa) ** 2 + wb * (b[i] - xb) ** 2 + wc * (c[i] - xc) ** 2 + wd * (d[i] - xd) ** 2
-            )
-            work[i] = work[i] + part if j else part
-    # Non-negative floats order as their bits do, and an integer minimum vectorises where a float one does not.
-    least = np.float64(np.inf).view(np.int64)
-    for i in range(size):
-        least = min(least, np.float64(work[i]).view(np.int64))
-    nearest = size
-    for i in range(size):
-        nearest = min(nearest, i if np.float64(work[i]).view(np.int64) == least else size)
-    return first + np.int64(nearest), np.int64(least).view(np.float64)
+    distances, places = spread(np.inf), spread(0.0)
+    for i in range(first, end, DOUBLE_LANES):
+        distance = _four_columns(points, weights, x, 0, i)
+        for j in range(4, len(x), 4):
+            distance += _four_columns(points, weights, x, j, i)
+        places = if_less(distance, distances, i, places)
+        distances = minimum(distance, distances)
+    smallest = least(distances)
+    return int(least(if_less(smallest, distances, np.inf, places + load(_LANE_NUMBERS, 0, 0)))), smallest
 
 
 @kernel
@@ -47,7 +47,7 @@ def search_blocks(
 ) -> tuple[int, float]:
     """The same answer as `scan` over all points. `boxes` is (2, columns, blocks): lows, then highs."""
     blocks = (count + BLOCK - 1) // BLOCK
-    bounds = work[BLOCK : BLOCK + blocks]
+    bounds = work[:blocks]
     for b in range(blocks):
         bounds[b] = 0.0
     for j in range(len(x)):
@@ -58,14 +58,14 @@ def search_blocks(
     for b in range(blocks):
         if bounds[b] < bounds[closest]:
             closest = b
-    nearest, least = count, np.inf
+    nearest, smallest = count, np.inf
     for turn in range(blocks):
         b = closest if turn == 0 else 0 if turn == closest else turn
-        if bounds[b] * (1.0 - 1e-12) <= least:  # the margin covers rounding in the sums
-            i, distance = scan(points, weights, x, b * BLOCK, (b + 1) * BLOCK, work)
-            if distance < least or (distance == least and i < nearest):
-                nearest, least = i, distance
-    return nearest, least
+        if bounds[b] * (1.0 - 1e-12) <= smallest:  # the margin covers rounding in the sums
+            i, distance = scan(points, weights, x, b * BLOCK, (b + 1) * BLOCK)
+            if distance < smallest or (distance == smallest and i < nearest):
+                nearest, smallest = i, distance
+    return nearest, smallest
 
 
 @inline_kernel
@@ -75,7 +75,7 @@ def search(
     """The nearest of `count` points and its distance, which is infinite if there are none."""
     if count >= INDEXED_FROM:
         return search_blocks(points, boxes, weights, x, count, work)
-    return scan(points, weights, x, 0, count, work)
+    return scan(points, weights, x, 0, count)
 
 
 @inline_kernel
