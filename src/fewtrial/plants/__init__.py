@@ -5,6 +5,8 @@ import gymnasium as gym
 # Name: the class, and the steps after which an episode is truncated.
 _PLANTS = {
     "CartPoleBalance-v0": ("cartpole_balance:CartPoleBalance", 10_000),
+    "CartPoleSwingUp-v0": ("cartpole_swingup:CartPoleSwingUp", 60),
+    "Tanks-v0": ("tanks:Tanks", 200),
     "PendulumSwingUp-v0": ("pendulum_swing_up:PendulumSwingUp", 200),
 }
 
