@@ -14,3 +14,4 @@ from .training import TrainingReport as TrainingReport
 from .training import train as train
 
 __version__: str
+from .agents.planner.agent import Planner as Planner

@@ -1,6 +1,6 @@
 """What every agent does around its learner: check, remember, count, and run against a built-in plant.
 
-`act`, `observe` and `run` are templates. `specialise` compiles a copy of each for one kind of memory,
+`act`, `observe`, `run` and `replay` are templates. `specialise` compiles a copy of each for one kind of memory,
 learner and plant, whose kernels take the place of the names declared below.
 """
 
@@ -158,3 +158,24 @@ def run(
                 break
             start(plant, next_observation)
     return True
+
+
+def replay(
+    memory: Any,
+    past: Array,
+    observations: Array,
+    actions: Array,
+    next_observations: Array,
+    first: Array,
+    features: Array,
+    next_features: Array,
+) -> None:
+    """Pass recorded transitions, one to a row, through a memory. `first` marks those that begin an episode."""
+    for n in range(len(first)):
+        if first[n]:
+            for i in range(len(past)):
+                past[i] = 0.0
+        perceive(memory, past, observations[n], features[n])
+        adapt(memory, past, observations[n], next_observations[n])
+        remember(memory, past, observations[n], actions[n])
+        perceive(memory, past, next_observations[n], next_features[n])

@@ -1,0 +1,88 @@
+"""Unit-free coordinates for the model, found from the data: scales, hard stops, and pairs on a circle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewtrial.kernels.jit import Array
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """z = (features - centre) / scale. A cosine and sine, in whatever units, land on the unit circle."""
+
+    centre: Array
+    scale: Array
+    channels: Array  # (count, 2): a column and -1, or the two columns of a circle
+
+    @classmethod
+    def fit(cls, features: Array, known_circles: list[tuple[int, int]]) -> "Coordinates":
+        centre = features[0] + (features - features[0]).mean(axis=0)
+        spread = (features - centre).std(axis=0)
+        scale = np.where(spread > 0, spread, np.maximum(np.abs(centre), 1.0))
+        circles = list(known_circles)
+        centre[np.ravel(circles).astype(int)], scale[np.ravel(circles).astype(int)] = 0.0, 1.0
+        free = [j for j in np.flatnonzero(spread > 0) if j not in np.ravel(circles)]
+        for i, j, middle, radii in _circles((features - centre)[:, free] / scale[free]):
+            pair = [free[i], free[j]]
+            centre[pair] += middle * scale[pair]
+            scale[pair] *= radii
+            circles.append((pair[0], pair[1]))
+        plain = [(j, -1) for j in range(len(centre)) if j not in np.ravel(circles)]
+        return cls(centre, scale, np.array(circles + plain, np.int64))
+
+    @property
+    def on_circle(self) -> Array:
+        return np.isin(np.arange(len(self.centre)), self.channels[self.channels[:, 1] >= 0])
+
+    def standardise(self, features: Array) -> Array:
+        return (features - self.centre) / self.scale
+
+    def changes(self, z: Array, following: Array) -> Array:
+        """(rows, channels): the step in a column, or the angle turned on a circle."""
+        i, j = self.channels.T
+        turned = np.angle((following[:, i] + 1j * following[:, j]) * (z[:, i] - 1j * z[:, j]))
+        return np.where(j < 0, following[:, i] - z[:, i], turned)
+
+
+def _circles(z: Array) -> list[tuple[int, int, Array, Array]]:
+    """Pairs of standardised columns that lie on an upright ellipse, with its middle and radii."""
+    rows, size = z.shape
+    if rows < 20 or size < 2:
+        return []
+    # The least eigenvector of the covariance of (x, y, x^2, y^2) is the conic that fits best.
+    i, j = np.triu_indices(size, 1)
+    powers = np.hstack([z, z * z])
+    pick = np.stack([i, j, size + i, size + j], axis=1)
+    covariance = np.cov(powers, rowvar=False)[pick[:, :, None], pick[:, None, :]]
+    misfits, conics = np.linalg.eigh(covariance)
+    found: list[tuple[int, int, Array, Array]] = []
+    for p in np.argsort(misfits[:, 0])[:size]:
+        linear, square = conics[p, :2, 0], conics[p, 2:, 0]
+        taken = any({i[p], j[p]} & {a, b} for a, b, _, _ in found)
+        # A second conic that fits means a line or a few points, not an ellipse.
+        if taken or square.prod() <= 1e-12 or misfits[p, 1] < 1e-6:
+            continue
+        middle = -linear / (2 * square)
+        offsets = z[:, [i[p], j[p]]] - middle
+        radii = np.sqrt((offsets**2 @ square).mean() / square)
+        points = offsets / radii @ [1, 1j]
+        sectors = len(np.unique(np.floor(np.angle(points) * 6 / np.pi)))
+        # An arc proves a circle only if it is exact. With noise, the data must go well round.
+        if misfits[p, 0] < 1e-7 * misfits[p, 1] or (
+            sectors >= 6 and rows >= 100 and np.abs(points).std() < 0.035
+        ):
+            found.append((i[p], j[p], middle, radii))
+    return found
+
+
+def hard_stops(following: Array) -> tuple[Array, Array]:
+    """Each column's floor and ceiling: an extreme on which it has landed repeatedly, or else infinity."""
+    ordered = np.sort(following, axis=0)
+    distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    # A coarse sensor repeats every value, so a stop must stand out from the usual number of repeats.
+    needed = 3 * len(ordered) / distinct
+    return tuple(  # type: ignore[return-value]
+        np.where((ordered == ordered[end]).sum(axis=0) >= needed, ordered[end], beyond)
+        for end, beyond in ((0, -np.inf), (-1, np.inf))
+    )

@@ -1,0 +1,187 @@
+"""Imagined episodes inside the Planner's model, for one candidate policy in each lane.
+
+Every quantity of the model is a weighted sum of rows of `values`:
+
+    1 | the state, clipped to the model's box | action codes | the mixture's gates | products | the state
+
+A product multiplies two earlier rows. Only linear dynamics read the unclipped state, so that nothing else
+is extrapolated far beyond the data.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewtrial.kernels.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.lanes import LANES, least, load, maximum, minimum, spread, square_root, store
+from fewtrial.kernels.policy import REACH, clip, decide
+
+REWARD, ENDING, FINAL_REWARD, CHANGES = range(4)  # the sums; one change follows for each column or circle
+LOW, HIGH, FLOOR, CEILING, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(8)  # rows of `columns`
+GAINED, STRANGE, ASTRAY, CLOSEST = range(4)  # rows of the result
+
+
+class World(NamedTuple):
+    """The model, in standardised coordinates and single precision."""
+
+    categories: Array  # see policy.py
+    channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
+    columns: Array  # (8, columns): the box, the hard stops, the goal, the usual start, and sensor noise
+    means: Array  # (components, columns)
+    whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
+    products: Array  # (count, 2)
+    bounds: Array  # (sums + 1,): where each sum's entries of `rows` and `coefficients` begin
+    rows: Array
+    coefficients: Array  # (members, entries): the best fit, then draws from its posterior
+    shocks: Array  # (count, changes + columns): process noise, and standard normal numbers for the sensors
+    reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
+    familiar: float  # the distance from the nearest component that nearly all the data is within
+    link: int  # the reward is its sum s (0), highest - sqrt(s) (1), or the closeness to the goal (2)
+
+
+class Workspace(NamedTuple):
+    values: Array
+    sensed: Array
+    gates: Array
+    sums: Array
+
+
+@inline_kernel
+def _gate(world: World, z: Array, gates: Array, offsets: Array) -> Any:
+    """Fill in each component's share of the state, and return the distance from the nearest one."""
+    nearest, total = spread(np.float32(np.inf)), spread(np.float32(0.0))
+    for k in range(len(gates)):
+        distance = spread(np.float32(0.0))
+        for i in range(len(z)):
+            store(offsets, i, 0, load(z, i, 0) - world.means[k, i])
+            white = load(offsets, 0, 0) * world.whiteners[k, i, 0]
+            for j in range(1, i + 1):
+                white += load(offsets, j, 0) * world.whiteners[k, i, j]
+            distance += white * white
+        nearest = minimum(distance, nearest)
+        closeness = 1.0 / (1.0 + minimum(distance, 1e9))
+        store(gates, k, 0, closeness * closeness)
+        total += closeness * closeness
+    total = 1.0 / total
+    for k in range(len(gates)):
+        store(gates, k, 0, load(gates, k, 0) * total)
+    return nearest
+
+
+@inline_kernel
+def _move(world: World, z: Array, sums: Array, shock: Array) -> None:
+    for c in range(len(world.channels)):
+        i, j = world.channels[c, 0], world.channels[c, 1]
+        change = load(sums, CHANGES + c, 0) + shock[c]
+        if j < 0:
+            store(z, i, 0, clip(load(z, i, 0) + change, world.columns[FLOOR, i], world.columns[CEILING, i]))
+            continue
+        half = clip(change, -np.pi, np.pi) * 0.5
+        square = half * half
+        cos = 1.0 - square * (0.5 - square * (1 / 24 - square * (1 / 720)))
+        sin = half * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
+        cos, sin = cos * cos - sin * sin, 2.0 * sin * cos
+        x, y = load(z, i, 0) * cos - load(z, j, 0) * sin, load(z, i, 0) * sin + load(z, j, 0) * cos
+        to_circle = maximum(1.5 - 0.5 * (x * x + y * y), 0.1)
+        store(z, i, 0, x * to_circle)
+        store(z, j, 0, y * to_circle)
+
+
+@inline_kernel
+def _reward(world: World, z: Array, codes: Array, fitted: Any) -> Any:
+    if world.link == 2:
+        square = effort = spread(np.float32(0.0))
+        for i in range(len(z)):
+            miss = (load(z, i, 0) - world.columns[GOAL, i]) * world.columns[GOAL_WEIGHT, i]
+            square += miss * miss
+        for i in range(len(codes)):
+            effort += load(codes, i, 0) * load(codes, i, 0)
+        return 1.0 / (1.0 + square_root(square)) - effort * (0.02 / len(codes))
+    if world.link == 1:
+        fitted = world.reward_range[1] - square_root(abs(fitted))
+    return clip(fitted, world.reward_range[0], world.reward_range[1])
+
+
+@kernel
+def roll_out(
+    world: World,
+    work: Workspace,
+    weights: Array,
+    script: Array,
+    starts: Array,
+    draws: Array,
+    horizon: int,
+    result: Array,
+    record: Array,
+) -> None:
+    """Run every lane's policy from each start, and add up the rows of `result`.
+
+    GAINED is the expected return. STRANGE sums how far each state is outside the data, and ASTRAY how far
+    from the usual start, each from 0 to 1 a step. CLOSEST is the nearest approach to an ending, from -1 to 1.
+
+    draws: (starts, 2): the member of the posterior, and the first shock. All lanes share them.
+    script: if not empty, (horizon, codes) that are applied in place of the policies.
+    record: if not empty, (columns + codes + 1, starts * horizon * lanes): receives the states, the codes and
+        the chance of being alive after the step. GAINED is then only the final rewards.
+    """
+    values, sums, size = work.values, work.sums, starts.shape[1]
+    z, first_product = values[len(values) - size :], len(values) - size - len(world.products)
+    first_gate = first_product - len(world.means)
+    codes, gates = values[1 + size : first_gate], values[first_gate:first_product]
+    for s in range(len(starts)):
+        coefficients = world.coefficients[draws[s, 0]]
+        for i in range(size):
+            store(z, i, 0, starts[s, i])
+        gained = strange = astray = reward = spread(np.float32(0.0))
+        alive, closest = gained + 1.0, gained - 1e9
+        for t in range(horizon):
+            shock = world.shocks[(draws[s, 1] + t) % len(world.shocks)]
+            away = spread(np.float32(0.0))
+            for i in range(size):
+                state = load(z, i, 0)
+                store(values, 1 + i, 0, clip(state, world.columns[LOW, i], world.columns[HIGH, i]))
+                sensed = state + world.columns[SENSOR, i] * shock[len(world.channels) + i]
+                store(work.sensed, i, 0, clip(sensed, -REACH, REACH))
+                away += (state - world.columns[HOME, i]) * (state - world.columns[HOME, i])
+            decide(weights, world.categories, work.sensed, work.gates, codes)
+            if len(script):
+                for i in range(len(codes)):
+                    store(codes, i, 0, script[t, i])
+            excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
+            for p in range(len(world.products)):
+                left, right = load(values, world.products[p, 0], 0), load(values, world.products[p, 1], 0)
+                store(values, first_product + p, 0, left * right)
+            for o in range(len(sums)):
+                total = spread(np.float32(0.0))
+                for entry in range(world.bounds[o], world.bounds[o + 1]):
+                    total += load(values, world.rows[entry], 0) * coefficients[entry]
+                store(sums, o, 0, total)
+
+            # Whether the step before ended the episode shows in the state that it led to.
+            if t:
+                ends = clip(0.5 + 0.25 * load(sums, ENDING, 0), 0.0, 1.0)
+                final = clip(load(sums, FINAL_REWARD, 0), world.reward_range[2], world.reward_range[3])
+                gained += alive * (reward + ends * (final - reward))
+                alive *= 1.0 - ends
+                closest = maximum(load(sums, ENDING, 0), closest)
+            strange += alive * excess / (excess + 4.0)
+            astray += alive * away / (away + 4.0 * size)
+            if len(record):
+                at = (s * horizon + t) * LANES
+                for i in range(size):
+                    store(record, i, at, load(z, i, 0))
+                for i in range(len(codes)):
+                    store(record, size + i, at, load(codes, i, 0))
+                store(record, len(record) - 1, at, 0.0)
+                if t:
+                    store(record, len(record) - 1, at - LANES, alive)
+            elif least(0.0 - alive) == 0.0:
+                break
+            else:
+                reward = _reward(world, z, codes, load(sums, REWARD, 0))
+            _move(world, z, sums, shock)
+        closest = minimum(closest, 2.0)
+        store(result, GAINED, 0, load(result, GAINED, 0) + gained)
+        store(result, STRANGE, 0, load(result, STRANGE, 0) + strange)
+        store(result, ASTRAY, 0, load(result, ASTRAY, 0) + astray)
+        store(result, CLOSEST, 0, load(result, CLOSEST, 0) + closest / (abs(closest) + 10.0))
