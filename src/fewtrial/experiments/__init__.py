@@ -1,0 +1,1 @@
+"""Agents and environments by name, sweeps over them, and the papers' experiments."""

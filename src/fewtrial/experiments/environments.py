@@ -1,0 +1,128 @@
+"""Environments by name: a Gymnasium id, `module:Id-v0`, or `file.py:Class`."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from fewtrial.options import one_of
+
+_FILE_MODULE = "fewtrial_file_"
+_MAKE_OPTIONS = ["max_episode_steps", "disable_env_checker"]
+
+
+def find_env(name: str) -> EnvSpec:
+    """How to build the named environment, in a form that can be sent to another process."""
+    if not isinstance(name, str):
+        raise TypeError(f"Name an environment by its id, 'module:Id-v0' or 'file.py:Class', not {name!r:.80}")
+    source, _, member = name.rpartition(":")
+    if source.endswith(".py"):
+        return _file_spec(Path(source).resolve(), member)
+    if name.endswith(".py"):
+        raise ValueError(f"Say which class of {name} is the environment, as in {name}:MyPlant")
+    if source:
+        _import_registrations(source)
+    # A name may leave out the version, which then is the latest, or the namespace of the built-in plants.
+    for spec in sorted(gym.registry.values(), key=lambda spec: -(spec.version or 0)):
+        if member == (f"{spec.namespace}/{spec.name}" if spec.namespace else spec.name):
+            return spec
+    if member not in gym.registry and f"fewtrial/{member}" in gym.registry:
+        member = f"fewtrial/{member}"
+    return gym.registry[one_of("environment", member, gym.registry)]
+
+
+def make_env(env: str | EnvSpec, options: Mapping[str, Any] | None = None) -> gym.Env[Any, Any]:
+    """Build an environment. `options` go to its constructor, except `max_episode_steps`, its time limit."""
+    spec, options = find_env(env) if isinstance(env, str) else env, dict(options or {})
+    try:
+        if options:
+            _check_options(spec, options)
+        return gym.make(spec, **options)
+    except (gym.error.Error, AssertionError, ImportError) as error:
+        raise ValueError(f"Cannot make {spec.id}: {error}") from error
+
+
+def source_digest(spec: EnvSpec) -> str | None:
+    """Changes whenever the file of a `file.py:Class` environment does. None for other environments."""
+    return spec.entry_point.digest if isinstance(spec.entry_point, _FromFile) else None
+
+
+def place_in_user_file(error: BaseException) -> str | None:
+    """The innermost line of a `file.py:Class` environment through which an error passed."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").startswith(_FILE_MODULE):
+            return f"{frame.f_code.co_filename}, line {line}"
+    return None
+
+
+class _FromFile:
+    """An entry point that pickles as a path, so that each worker imports the file for itself."""
+
+    def __init__(self, path: Path, member: str) -> None:
+        self.path, self.member = path, member
+        self.digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+    def load(self) -> Any:
+        module = _import_file(self.path, self.digest)
+        makers = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
+        return getattr(module, one_of(f"class in {self.path.name}", self.member, makers))
+
+    def __call__(self, **options: Any) -> Any:
+        env = self.load()(**options)
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"{self.member} in {self.path.name} must be a subclass of gymnasium.Env")
+        return env
+
+
+def _file_spec(path: Path, member: str) -> EnvSpec:
+    entry_point = _FromFile(path, member)
+    entry_point.load()
+    return EnvSpec(member, entry_point)
+
+
+@functools.cache
+def _import_file(path: Path, digest: str) -> ModuleType:
+    module = ModuleType(_FILE_MODULE + digest)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    _search_last(path.parent)
+    try:
+        # Compiled from the text: Python's bytecode cache misses an edit made within the same second.
+        code = compile(path.read_bytes(), path, "exec")
+    except SyntaxError as error:
+        raise ValueError(f"Cannot import {path}: {error}") from error
+    exec(code, vars(module))
+    return module
+
+
+def _search_last(folder: str | Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import_registrations(module: str) -> None:
+    _search_last(os.getcwd())
+    try:
+        importlib.import_module(module)
+    except (ImportError, SyntaxError) as error:
+        raise ValueError(f"Cannot import {module}: {error}") from error
+
+
+def _check_options(spec: EnvSpec, options: Mapping[str, Any]) -> None:
+    maker: Any = spec.entry_point
+    if isinstance(maker, _FromFile):
+        maker = maker.load()
+    parameters = inspect.signature(load_env_creator(maker) if isinstance(maker, str) else maker).parameters
+    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+        for name in options:
+            one_of(f"{spec.id} option", name, [*parameters, *_MAKE_OPTIONS])
