@@ -8,6 +8,8 @@ from .agents.memory import History as History
 from .agents.memory import Reservoir as Reservoir
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
+from .experiments.results import SweepResults as SweepResults
+from .experiments.sweep import sweep as sweep
 from .storage import load as load
 from .training import Episode as Episode
 from .training import TrainingReport as TrainingReport

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fewtrial.agents.base import Agent
 
 
-def _repeated(name: str, description: str) -> Parameter:
+def repeated(name: str, description: str) -> Parameter:
     return Parameter(name=name, help=description, show_default=False, json_list=False)
 
 
@@ -24,10 +24,10 @@ Env = Annotated[str, Parameter(help="A Gymnasium id, module:Id-v0, or file.py:Cl
 AgentFile = Annotated[Path, Parameter(help="A saved agent.")]
 EnvOptions = Annotated[
     Sequence[str],
-    _repeated("--env-option", "NAME=VALUE for the environment, such as max_episode_steps=200. Repeatable."),
+    repeated("--env-option", "NAME=VALUE for the environment, such as max_episode_steps=200. Repeatable."),
 ]
 Settings = Annotated[
-    Sequence[str], _repeated("--set", "NAME=VALUE for the agent, such as rho=0.5. Repeatable.")
+    Sequence[str], repeated("--set", "NAME=VALUE for the agent, such as rho=0.5. Repeatable.")
 ]
 Memory = Annotated[
     str | None,
@@ -71,10 +71,13 @@ def env_options_for(agent: "Agent", env: str, given: Sequence[str]) -> dict[str,
 
 
 @contextmanager
-def unused_path(wanted: Path) -> Iterator[Path]:
-    """Claim `name.ext`, or else `name-2.ext` and so on, so that no other file is overwritten."""
+def output_path(given: Path | None, default: Path) -> Iterator[Path]:
+    """The path given. Without one, claim `name.ext`, or else `name-2.ext` and so on, to overwrite nothing."""
+    if given is not None:
+        yield given
+        return
     for number in itertools.count(1):
-        path = wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}")
+        path = default if number == 1 else default.with_stem(f"{default.stem}-{number}")
         try:
             path.touch(exist_ok=False)
             break

@@ -70,7 +70,7 @@ def train(
             if seed is None:  # other starts than those of the earlier training
                 seed = int(np.random.SeedSequence([learner.seed, learner.steps]).generate_state(1)[0])
         _note_plant(learner, plant, env, plant_options)
-        path = out or stack.enter_context(flags.unused_path(default))
+        path = stack.enter_context(flags.output_path(out, default))
         budget = AGENTS[name].steps if steps is None else steps
         before = _stamp(path)
         try:

@@ -1,0 +1,82 @@
+"""Where batches of jobs run: in this process, in joblib's workers, or on a Dask cluster.
+
+Each backend yields `(the batch's number, work(batch))` as batches finish, with None in place of the result
+for a batch that took its worker's process down with it.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+Work = Callable[[Any], Any]
+Finished = Generator[tuple[int, Any], None, None]
+
+_CONNECT_SECONDS = 10
+
+
+def here(work: Work, batches: Sequence[Any]) -> Finished:
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):  # as in a worker, so that sums are rounded alike
+        for number, batch in enumerate(batches):
+            yield number, work(batch)
+
+
+def on_cores(work: Work, batches: Sequence[Any], workers: int) -> Finished:
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    waiting = list(reversed(range(len(batches))))
+    running: set[int] = set()
+
+    def handed_out() -> Iterator[int]:
+        while waiting:
+            running.add(waiting[-1])
+            yield waiting.pop()
+
+    while waiting:
+        try:
+            for number, result in _parallel(work, batches, handed_out(), workers):
+                running.discard(number)
+                yield number, result
+        except TerminatedWorkerError:
+            # joblib cannot say which batch was to blame, so each suspect gets a turn alone.
+            for number in sorted(running):
+                try:
+                    yield from _parallel(work, batches, iter([number]), workers)
+                except TerminatedWorkerError:
+                    yield number, None
+            running.clear()
+
+
+def _parallel(work: Work, batches: Sequence[Any], numbers: Iterator[int], workers: int) -> Finished:
+    from joblib import Parallel, delayed, parallel_config
+
+    # joblib's own batching would hold finished jobs back, and they must be stored at once.
+    with parallel_config("loky", inner_max_num_threads=1):
+        pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+        return pool(delayed(_numbered)(work, number, batches[number]) for number in numbers)
+
+
+def _numbered(work: Work, number: int, batch: Any) -> tuple[int, Any]:
+    return number, work(batch)
+
+
+def on_cluster(work: Work, batches: Sequence[Any], address: str) -> Finished:
+    """Dask itself hands the batches of a lost worker to the others."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError as error:
+        raise ValueError("A Dask cluster needs the extra: pip install 'fewtrial[cluster]'") from error
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise OSError(f"No Dask scheduler answers at {address}") from error
+    with client:
+        futures = client.map(work, batches, pure=False, key="fewtrial")
+        numbers = {future.key: number for number, future in enumerate(futures)}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield numbers[future.key], future.result()
+            except KilledWorker:
+                yield numbers[future.key], None
+            future.release()  # or else Dask would compute it again if its worker is lost
