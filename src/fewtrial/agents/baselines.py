@@ -15,7 +15,7 @@ from fewtrial.options import real
 
 
 class CartPoleBaseline(Agent):
-    """An agent that is written for the cart-pole, in SI units. Termination is failure; rewards are ignored."""
+    """An agent for the cart-pole alone, in SI units. Termination is failure; rewards are ignored."""
 
     def __init__(
         self, observation_space: Any, action_space: Any, seed: int | None, memory: History | None = None
@@ -25,8 +25,8 @@ class CartPoleBaseline(Agent):
         if observation_space.shape != (4,) or not self.actions.categorical or len(self._choices()) != 2:
             raise ValueError(
                 f"{type(self).__name__} is written for the cart-pole: it needs an observation of 4 numbers "
-                f"(position, velocity, angle, angular velocity) and 2 discrete actions, not {observation_space} "
-                f"and {action_space}. For other plants, use IBRL3 or the Planner."
+                f"(position, velocity, angle, angular velocity) and 2 discrete actions, "
+                f"not {observation_space} and {action_space}. For other plants, use IBRL3 or the Planner."
             )
 
     def _choices(self) -> Any:

@@ -1,4 +1,4 @@
-"""Two learners over the cart-pole's 162 boxes: BOXES (Michie and Chambers, 1968) and AHC (Barto et al., 1983).
+"""Learners over the cart-pole's 162 boxes: BOXES (Michie and Chambers, 1968) and AHC (Barto et al., 1983).
 
 An observation is position (m), velocity (m/s), angle (rad) and angular velocity (rad/s). Side 0 pushes left.
 """

@@ -43,19 +43,19 @@ class Network(NamedTuple):
 
 
 @inline_kernel
-def _gather(net: Network, past: Array, observation: Array) -> Array:
-    """[u, h], in a row of the scratch array that has room for the targets."""
+def _gather(net: Network, past: Array, observation: Array) -> None:
+    """Write [u, h] to the last row of the scratch array, which has room for the targets too."""
     inputs, units = net.weights.shape
     z = net.scratch[-1]
     perceive_window(net.window, past[units:], observation, z[:inputs])
     for i in range(units):
         z[inputs + i] = past[i]
-    return z
 
 
 @vector_kernel
 def perceive(net: Network, past: Array, observation: Array, features: Array) -> None:
-    z, centre = _gather(net, past, observation), net.scaling[CENTRE]
+    _gather(net, past, observation)
+    z, centre = net.scratch[-1], net.scaling[CENTRE]
     embedded = len(features) - len(observation)
     for j in range(embedded):
         features[j] = z[j]
@@ -70,7 +70,8 @@ def perceive(net: Network, past: Array, observation: Array, features: Array) -> 
 @vector_kernel
 def remember(net: Network, past: Array, observation: Array, action: Array) -> None:
     inputs, units = net.weights.shape
-    z = _gather(net, past, observation)
+    _gather(net, past, observation)
+    z = net.scratch[-1]
     past[0] = net.radius * z[inputs + units - 1]
     for i in range(units - 1):
         past[i + 1] = net.radius * z[inputs + i]
@@ -117,7 +118,8 @@ def adapt(net: Network, past: Array, observation: Array, next_observation: Array
     inputs, units = net.weights.shape
     if not past[units]:
         return  # an episode's first step has no last change
-    e, size = _gather(net, past, observation), len(observation)
+    _gather(net, past, observation)
+    e, size = net.scratch[-1], len(observation)
     last_change = inputs - net.window.action_scaling.shape[1] - size
     for j in range(size):
         change = next_observation[j] - observation[j]
