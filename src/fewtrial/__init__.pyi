@@ -10,6 +10,12 @@ from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .experiments.results import SweepResults as SweepResults
 from .experiments.sweep import sweep as sweep
+from .report.page import write_report as write_report
+from .report.plots import plot_episode as plot_episode
+from .report.plots import plot_learning_curve as plot_learning_curve
+from .report.plots import plot_prediction as plot_prediction
+from .report.policy_map import plot_policy as plot_policy
+from .report.recording import record as record
 from .storage import load as load
 from .training import Episode as Episode
 from .training import TrainingReport as TrainingReport

@@ -1,0 +1,198 @@
+"""`ft.write_report`: one HTML file, with its pictures inside it, that shows what an agent has learned."""
+
+import base64
+import io
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from importlib import metadata, resources
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+
+from fewtrial import archive
+from fewtrial.agents.base import Agent
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.report import knowledge, plots, policy_map
+from fewtrial.report.canvas import broken_at_wraps
+from fewtrial.report.film import Film
+from fewtrial.report.labels import Labels, literal
+from fewtrial.report.recording import Recording, imagined, record
+
+MAX_STEPS = 1000
+_MAX_OBSERVATIONS, _MAX_ACTIONS = 12, 4
+_MAX_FRAMES, _MAX_GIF_BYTES = 200, 2_000_000
+_ERROR_STEPS = 10
+_STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.usetex": False}
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    pictures: Sequence[str] = ()  # data URLs
+    table: Sequence[Sequence[Any]] = ()  # the first row is the heading
+
+
+def write_report(
+    agent: Agent,
+    path: archive.PathLike,
+    env: gym.Env[Any, Any] | None = None,
+    *,
+    columns: Sequence[int | str] | None = None,
+    seed: int = 10_000,
+    max_steps: int = MAX_STEPS,
+    title: str | None = None,
+) -> None:
+    """Write a page that works offline. The agent is left as it was.
+
+    Args:
+        env: Where to run one episode. With `render_mode="rgb_array"` it supplies the animation. Without
+            an environment, a Planner is shown from its stored experience and in its model.
+        columns: The two observations of the policy's map, by number or name.
+        seed: For the episode's reset.
+        max_steps: Where to cut the episode.
+    """
+    archive.check_writable(path)
+    if env is not None:
+        episode = record(agent, env, seed=seed, max_steps=max_steps, max_frames=_MAX_FRAMES)
+        assert episode.rewards is not None
+        about = f"One episode without exploring, from reset seed {seed}: "
+        about += f"{len(episode.actions):,} steps, with a return of {episode.rewards.sum():.5g}."
+    elif isinstance(agent, Planner) and knowledge.has_model(agent):
+        episode = imagined(agent)
+        about = (
+            "Simulated in the agent's own model, from where its experience began. It is not a measurement."
+        )
+    else:
+        raise ValueError(f"This {type(agent).__name__} has no model to be shown in; give an environment")
+    with matplotlib.rc_context(_STYLE):
+        sections = list(_sections(agent, episode, about, columns, measured=env is not None))
+    text = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Environment(autoescape=True).from_string(text)
+    name = env.spec.id if env is not None and env.spec else None
+    html = page.render(
+        title=title or " on ".join(filter(None, [type(agent).__name__, name])),
+        summary=", ".join(f"{value:,} {name}" for name, value in agent.summary().items()),
+        sections=sections,
+    )
+    with archive.replacing(path) as file:
+        file.write(html.encode(errors="replace"))
+
+
+def _sections(
+    agent: Agent, episode: Recording, about: str, columns: Sequence[int | str] | None, measured: bool
+) -> Iterator[Section]:
+    numeric = policy_map.mappable(agent)
+    has_map = columns is not None or len(numeric) >= min(2, agent.observations.size)
+    plane = policy_map.choose_plane(agent, episode, columns) if has_map else None
+    film = episode.film if episode.film.frames or plane is None else _moving_dot(agent, episode, plane)
+    yield Section(
+        "The controller at work", about, [_url(film.gif(_MAX_GIF_BYTES), "gif")] if film.frames else ()
+    )
+    if agent.episodes:
+        curve = _picture(3.9, lambda figure: plots.plot_learning_curve(agent, figure.subplots()))
+        yield Section("Learning", "Each training episode, exploration included.", [curve])
+
+    shown = range(min(agent.observations.size, _MAX_OBSERVATIONS))
+    actions = episode.labels.actions[:_MAX_ACTIONS]
+    cut = replace(
+        episode, actions=episode.actions[:, :_MAX_ACTIONS], labels=episode.labels._replace(actions=actions)
+    )
+    over_time = _stacked(len(shown) + len(actions), lambda axes: plots.plot_episode(cut, shown, axes=axes))
+    whole = len(shown) + len(actions) == agent.observations.size + agent.actions.size
+    yield Section(
+        "States and actions", "The same episode" + ("." if whole else ", in its first columns."), [over_time]
+    )
+    if plane is not None:
+        yield _policy(agent, episode, plane, len(actions))
+    if isinstance(agent, Planner) and knowledge.has_model(agent):
+        yield _model(agent, episode if measured else None, episode.labels, shown)
+    yield _settings(agent)
+
+
+def _policy(agent: Agent, episode: Recording, plane: policy_map.Plane, actions: int) -> Section:
+    pair = plane.columns if len(plane.held) > 1 else None
+    maps = [
+        _picture(
+            4.6,
+            lambda figure, i=i: policy_map.plot_policy(agent, episode, pair, action=i, ax=figure.subplots()),
+        )  # type: ignore[misc]
+        for i in range(actions)
+    ]
+    held = [
+        f"{name} = {value:.3g}"
+        for j, (name, value) in enumerate(zip(episode.labels.observations, plane.held, strict=True))
+        if j not in plane.columns
+    ]
+    text = "The best known action."
+    if held:
+        text += f" The colours hold for {', '.join(held)}; what is drawn on top has any values of those."
+    if agent.memory and pair:
+        text += " The agent's memory is empty, as at the start of an episode."
+    return Section("The policy", text, maps)
+
+
+def _model(agent: Planner, episode: Recording | None, labels: Labels, shown: range) -> Section:
+    picture = _stacked(len(shown), lambda axes: plots.plot_prediction(agent, episode, shown, axes=axes))
+    source = "the episode above" if episode else "a stretch of the experience that the model was fitted to"
+    text = f"Predicted from the first observation and the actions of {source}, with no correction on the way."
+    try:
+        errors = agent.model_error(_ERROR_STEPS).median
+    except ValueError as too_little:
+        return Section("The model", f"{text} {too_little}.", [picture])
+    heading = ["Median error on held-out experience", "1 step ahead", f"{_ERROR_STEPS} steps ahead"]
+    rows = [[labels.observations[j], f"{errors[0, j]:.2g}", f"{errors[-1, j]:.2g}"] for j in shown]
+    return Section("The model", text, [picture], [heading, *rows])
+
+
+def _settings(agent: Agent) -> Section:
+    rows = {"agent": type(agent).__name__, **agent.options}
+    rows |= {"memory": agent.memory} if agent.memory else {}
+    rows |= {"observation space": agent.observation_space, "action space": agent.action_space}
+    rows |= {name: value for name, value in agent.notes.items() if value not in ({}, None)}
+    versions = {name: metadata.version(name) for name in ("fewtrial", "gymnasium", "numpy", "numba")}
+    versions["Python"] = platform.python_version()
+    rows["page made with"] = ", ".join(f"{name} {version}" for name, version in versions.items())
+    return Section("Settings", "", (), [("Name", "Value"), *((k, f"{v!s:.2000}") for k, v in rows.items())])
+
+
+def _moving_dot(agent: Agent, episode: Recording, plane: policy_map.Plane) -> Film:
+    """For a plant that does not draw itself: the episode as a dot moving in the plane of the policy's map."""
+    figure = Figure((5.2, 3.6), dpi=100, layout="constrained")
+    canvas, ax = FigureCanvasAgg(figure), figure.subplots()
+    ax.plot(*broken_at_wraps(plane.path, [j in agent.angles for j in plane.columns]).T, color="0.75")
+    ax.set(xlabel=literal(plane.names[0]), ylabel=literal(plane.names[1]))
+    canvas.draw()
+    background = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+    def frame(x: float, y: float) -> Image.Image:
+        image = background.copy()
+        ImageDraw.Draw(image).circle((x, image.height - y), 6, "#ee7733")
+        return image
+
+    film = Film(1 / min(episode.labels.period or 0.04, 0.1), _MAX_FRAMES // 2)
+    for x, y in ax.transData.transform(plane.path):
+        film.offer(lambda x=x, y=y: np.asarray(frame(x, y)))  # type: ignore[misc]
+    return film
+
+
+def _stacked(count: int, draw: Callable[[Any], Any]) -> str:
+    return _picture(0.6 + 1.15 * count, lambda figure: draw(figure.subplots(count, sharex=True)))
+
+
+def _picture(height: float, draw: Callable[[Figure], Any]) -> str:
+    figure, file = Figure((6.2, height), dpi=130, layout="constrained"), io.BytesIO()
+    draw(figure)
+    figure.align_ylabels()
+    figure.savefig(file, format="png")
+    return _url(file.getvalue(), "png")
+
+
+def _url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

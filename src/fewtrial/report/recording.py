@@ -1,0 +1,103 @@
+"""One episode as arrays: recorded on an environment, taken from stored experience, or run in the model."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from fewtrial.agents.base import Agent
+from fewtrial.evaluation import play
+from fewtrial.kernels.jit import Array
+from fewtrial.loops import check_environment
+from fewtrial.options import optional_seed
+from fewtrial.report.film import Film
+from fewtrial.report.labels import Labels
+
+if TYPE_CHECKING:
+    from fewtrial.agents.planner.agent import Planner
+
+_IMAGINED_STEPS = 150
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`observations` has one row more than `actions`, since it begins with the start."""
+
+    observations: Array
+    actions: Array
+    labels: Labels
+    rewards: Array | None = None
+    film: Film = field(default_factory=Film)
+
+    @property
+    def times(self) -> Array:
+        """The time of each observation, in seconds if the period is known and otherwise in steps."""
+        return np.arange(len(self.observations)) * (self.labels.period or 1)
+
+
+def record(
+    agent: Agent,
+    env: gym.Env[Any, Any],
+    *,
+    seed: int | None = 10_000,
+    max_steps: int | None = None,
+    max_frames: int = 500,
+) -> Recording:
+    """Run one episode as `ft.evaluate` does. It is filmed if `env` has `render_mode="rgb_array"`."""
+    check_environment(agent, env)
+    labels = Labels.of(agent, env)
+    film = Film(env.metadata.get("render_fps") or 1 / (labels.period or 0.04), max_frames)
+    filming = env.render_mode == "rgb_array"
+    start, _ = env.reset(seed=optional_seed(seed))
+    observations, actions, rewards = [agent.observations.flat(start)], [], []
+    if filming:
+        film.offer(env.render)
+    for step in play(agent, env, start, max_steps):
+        observations.append(agent.observations.flat(step.observation))
+        actions.append(np.array(step.action, float).ravel())
+        rewards.append(step.reward)
+        if filming:
+            film.offer(env.render)
+    return Recording(np.array(observations), np.array(actions), labels, np.array(rewards), film)
+
+
+def observation_from(agent: Agent, row: Array) -> Any:
+    """A row of columns as an observation of the agent's space."""
+    space = agent.observation_space
+    return row.reshape(space.shape) if isinstance(space, gym.spaces.Box) else gym.spaces.unflatten(space, row)
+
+
+def logged(agent: "Planner", steps: int) -> Recording:
+    """The unbroken stretch of stored experience, of at most so many steps, in which the plant moves most."""
+    experience, features = agent.experience, agent.feature_map
+    before, after = (
+        features.observations(experience.features),
+        features.observations(experience.next_features),
+    )
+    if len(before) == 0:
+        raise ValueError("This agent has no stored experience to show; give an environment")
+    change = np.abs(features.difference(after, before))
+    movement = np.r_[0, np.cumsum((change / (change.mean(axis=0) + 1e-300)).sum(axis=1) + 1e-9)]
+    starts = np.arange(len(before))
+    breaks = np.r_[1 + np.flatnonzero(~experience.continues()), len(before)]
+    ends = np.minimum(starts + steps, breaks[np.searchsorted(breaks, starts, side="right")])
+    worth = movement[ends] - movement[starts]
+    if agent.memory and experience.first.any():  # a prediction starts with an empty memory
+        worth[~experience.first] = -1
+    rows = slice(first := int(worth.argmax()), ends[first])
+    return Recording(np.vstack([before[first], after[rows]]), experience.actions[rows], Labels.of(agent))
+
+
+def imagined(agent: "Planner", steps: int = _IMAGINED_STEPS) -> Recording:
+    """The policy at work in the Planner's own model, from where its experience began."""
+    from fewtrial.agents.planner.questions import predict
+
+    model, features, controller = agent.model(), agent.feature_map, agent.controller()
+    observations = [features.observations(agent.experience.features[0])]
+    start, actions = features.at_start(observation_from(agent, observations[0])), []
+    for _ in range(steps):
+        actions.append(np.ravel(controller.act(observation_from(agent, observations[-1]))))
+        # From the start each time, since the model's state includes the memory's columns.
+        observations.append(predict(model, features, start, np.array(actions, float))[-1])
+    return Recording(np.array(observations), np.array(actions, float), Labels.of(agent))
