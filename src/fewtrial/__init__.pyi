@@ -4,6 +4,7 @@ from .agents.baselines import AHC as AHC
 from .agents.baselines import CART as CART
 from .agents.baselines import Boxes as Boxes
 from .agents.ibrl3 import IBRL3 as IBRL3
+from .agents.igmnq import IGMNQ as IGMNQ
 from .agents.memory import History as History
 from .agents.memory import Reservoir as Reservoir
 from .evaluation import Score as Score
