@@ -21,7 +21,7 @@ def report(
     *,
     out: Path | None = None,
     columns: str | None = None,
-    seed: int = 10_000,
+    seed: int | None = None,
     max_steps: int = 1000,
     env_options: flags.EnvOptions = (),
     json: flags.Json = False,
@@ -32,7 +32,7 @@ def report(
         env: Where to run an episode. Without it, a Planner is shown from its stored experience.
         out: Where to write the page. The default is the agent's name with .html, numbered if that exists.
         columns: The two observations of the policy's map, by number or name, such as 0,2.
-        seed: For the episode's reset.
+        seed: For the episode's reset. Without it, the middle one of five episodes is shown.
         max_steps: Where to cut the episode.
     """
     flags.require_distinct(out, file)

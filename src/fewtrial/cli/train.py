@@ -1,7 +1,6 @@
 """`fewtrial train`."""
 
 import re
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ from fewtrial.cli.output import Output
 from fewtrial.experiments.agents import AGENTS, agent_name, make_agent, parse_settings
 from fewtrial.experiments.environments import find_env, make_env
 from fewtrial.options import whole
+from fewtrial.report.labels import Labels
 
 if TYPE_CHECKING:
     from fewtrial.agents.base import Agent
@@ -106,12 +106,14 @@ def _resumed(path: Path, asked: str | None, options: dict[str, Any]) -> tuple["A
 
 def _note_plant(learner: "Agent", plant: gym.Env[Any, Any], env: str, options: dict[str, Any]) -> None:
     """Save with the agent what `evaluate`, `report` and `export` want to know about its plant."""
-    names: dict[str, Sequence[str]] = {
-        key: list(map(str, plant.metadata[key]))
-        for key in ("observation_names", "action_names")
-        if key in plant.metadata
+    labels = Labels.of(learner, plant)
+    known = {
+        "observation_names": labels.observations != learner.observations.names and labels.observations,
+        "action_names": labels.actions != learner.actions.names and labels.actions,
+        "period": labels.period,
     }
-    learner.notes = names | learner.notes | {"env": env, "env_options": options}
+    found = {name: value for name, value in known.items() if value}
+    learner.notes = found | learner.notes | {"env": env, "env_options": options}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

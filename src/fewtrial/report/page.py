@@ -5,6 +5,7 @@ import io
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import metadata, resources
 from typing import Any, NamedTuple
 
@@ -12,23 +13,23 @@ import gymnasium as gym
 import jinja2
 import matplotlib
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw
 
 from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
-from fewtrial.report import knowledge, plots, policy_map
-from fewtrial.report.canvas import broken_at_wraps
-from fewtrial.report.film import Film
-from fewtrial.report.labels import Labels, literal
+from fewtrial.evaluation import evaluate
+from fewtrial.report import knowledge, plots
+from fewtrial.report.labels import Labels
+from fewtrial.report.plane import NoPlaneError, Plane
+from fewtrial.report.policy_map import draw_map, moving_dot
 from fewtrial.report.recording import Recording, imagined, record
 
 MAX_STEPS = 1000
 _MAX_OBSERVATIONS, _MAX_ACTIONS = 12, 4
 _MAX_FRAMES, _MAX_GIF_BYTES = 200, 2_000_000
 _ERROR_STEPS = 10
+_CANDIDATES, _FIRST_SEED = 5, 10_000
 _STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.usetex": False}
 
 
@@ -45,7 +46,7 @@ def write_report(
     env: gym.Env[Any, Any] | None = None,
     *,
     columns: Sequence[int | str] | None = None,
-    seed: int = 10_000,
+    seed: int | None = None,
     max_steps: int = MAX_STEPS,
     title: str | None = None,
 ) -> None:
@@ -55,16 +56,13 @@ def write_report(
         env: Where to run one episode. With `render_mode="rgb_array"` it supplies the animation. Without
             an environment, a Planner is shown from its stored experience and in its model.
         columns: The two observations of the policy's map, by number or name.
-        seed: For the episode's reset.
+        seed: For the episode's reset. Without it, the middle one of five episodes is shown.
         max_steps: Where to cut the episode.
     """
     archive.check_writable(path)
     if env is not None:
-        episode = record(agent, env, seed=seed, max_steps=max_steps, max_frames=_MAX_FRAMES)
-        assert episode.rewards is not None
-        about = f"One episode without exploring, from reset seed {seed}: "
-        about += f"{len(episode.actions):,} steps, with a return of {episode.rewards.sum():.5g}."
-    elif isinstance(agent, Planner) and knowledge.has_model(agent):
+        episode, about = _measured(agent, env, seed, max_steps)
+    elif knowledge.has_model(agent):
         episode = imagined(agent)
         about = (
             "Simulated in the agent's own model, from where its experience began. It is not a measurement."
@@ -85,18 +83,37 @@ def write_report(
         file.write(html.encode(errors="replace"))
 
 
+def _measured(
+    agent: Agent, env: gym.Env[Any, Any], seed: int | None, max_steps: int
+) -> tuple[Recording, str]:
+    """The episode to show, and its caption. The middle one of several is less likely to flatter."""
+    others = ""
+    if seed is None:
+        score = evaluate(agent, env, _CANDIDATES, seed=_FIRST_SEED, max_steps=max_steps)
+        seed = _FIRST_SEED + int(np.lexsort([score.lengths, score.returns])[_CANDIDATES // 2])
+        returns = ", ".join(f"{value:.4g}" for value in np.sort(score.returns))
+        others = f" It is the middle one of {_CANDIDATES}, whose returns were {returns}."
+    episode = record(agent, env, seed=seed, max_steps=max_steps, max_frames=_MAX_FRAMES)
+    total = np.sum(episode.rewards)  # type: ignore[arg-type]
+    steps = f"{len(episode.actions):,} steps" + (
+        ", the most shown" if len(episode.actions) == max_steps else ""
+    )
+    return episode, f"An episode without exploring (reset seed {seed}): {steps}, return {total:.4g}.{others}"
+
+
 def _sections(
     agent: Agent, episode: Recording, about: str, columns: Sequence[int | str] | None, measured: bool
 ) -> Iterator[Section]:
-    numeric = policy_map.mappable(agent)
-    has_map = columns is not None or len(numeric) >= min(2, agent.observations.size)
-    plane = policy_map.choose_plane(agent, episode, columns) if has_map else None
-    film = episode.film if episode.film.frames or plane is None else _moving_dot(agent, episode, plane)
+    try:
+        plane = Plane(agent, episode, columns)
+    except NoPlaneError:
+        plane = None
+    film = episode.film if episode.film.frames or plane is None else moving_dot(plane)
     yield Section(
         "The controller at work", about, [_url(film.gif(_MAX_GIF_BYTES), "gif")] if film.frames else ()
     )
     if agent.episodes:
-        curve = _picture(3.9, lambda figure: plots.plot_learning_curve(agent, figure.subplots()))
+        curve = _picture(3.9, partial(plots.plot_learning_curve, agent))
         yield Section("Learning", "Each training episode, exploration included.", [curve])
 
     shown = range(min(agent.observations.size, _MAX_OBSERVATIONS))
@@ -110,30 +127,19 @@ def _sections(
         "States and actions", "The same episode" + ("." if whole else ", in its first columns."), [over_time]
     )
     if plane is not None:
-        yield _policy(agent, episode, plane, len(actions))
-    if isinstance(agent, Planner) and knowledge.has_model(agent):
+        yield _policy(plane, len(actions))
+    if knowledge.has_model(agent):
         yield _model(agent, episode if measured else None, episode.labels, shown)
     yield _settings(agent)
 
 
-def _policy(agent: Agent, episode: Recording, plane: policy_map.Plane, actions: int) -> Section:
-    pair = plane.columns if len(plane.held) > 1 else None
-    maps = [
-        _picture(
-            4.6,
-            lambda figure, i=i: policy_map.plot_policy(agent, episode, pair, action=i, ax=figure.subplots()),
-        )  # type: ignore[misc]
-        for i in range(actions)
-    ]
-    held = [
-        f"{name} = {value:.3g}"
-        for j, (name, value) in enumerate(zip(episode.labels.observations, plane.held, strict=True))
-        if j not in plane.columns
-    ]
+def _policy(plane: Plane, actions: int) -> Section:
+    maps = [_picture(4.6, partial(draw_map, plane, action)) for action in range(actions)]
     text = "The best known action."
-    if held:
-        text += f" The colours hold for {', '.join(held)}; what is drawn on top has any values of those."
-    if agent.memory and pair:
+    if plane.others:
+        held = ", ".join(f"{name} = {value:.3g}" for name, value in plane.others.items())
+        text += f" The colours are a slice at {held}; what is drawn on top is not limited to that slice."
+    if plane.agent.memory and len(plane.held) > 1:
         text += " The agent's memory is empty, as at the start of an episode."
     return Section("The policy", text, maps)
 
@@ -155,40 +161,22 @@ def _settings(agent: Agent) -> Section:
     rows = {"agent": type(agent).__name__, **agent.options}
     rows |= {"memory": agent.memory} if agent.memory else {}
     rows |= {"observation space": agent.observation_space, "action space": agent.action_space}
-    rows |= {name: value for name, value in agent.notes.items() if value not in ({}, None)}
+    for name, value in agent.notes.items():
+        if value not in ({}, None):
+            rows[name.replace("_", " ")] = ", ".join(map(str, value)) if isinstance(value, list) else value
     versions = {name: metadata.version(name) for name in ("fewtrial", "gymnasium", "numpy", "numba")}
     versions["Python"] = platform.python_version()
     rows["page made with"] = ", ".join(f"{name} {version}" for name, version in versions.items())
     return Section("Settings", "", (), [("Name", "Value"), *((k, f"{v!s:.2000}") for k, v in rows.items())])
 
 
-def _moving_dot(agent: Agent, episode: Recording, plane: policy_map.Plane) -> Film:
-    """For a plant that does not draw itself: the episode as a dot moving in the plane of the policy's map."""
-    figure = Figure((5.2, 3.6), dpi=100, layout="constrained")
-    canvas, ax = FigureCanvasAgg(figure), figure.subplots()
-    ax.plot(*broken_at_wraps(plane.path, [j in agent.angles for j in plane.columns]).T, color="0.75")
-    ax.set(xlabel=literal(plane.names[0]), ylabel=literal(plane.names[1]))
-    canvas.draw()
-    background = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-
-    def frame(x: float, y: float) -> Image.Image:
-        image = background.copy()
-        ImageDraw.Draw(image).circle((x, image.height - y), 6, "#ee7733")
-        return image
-
-    film = Film(1 / min(episode.labels.period or 0.04, 0.1), _MAX_FRAMES // 2)
-    for x, y in ax.transData.transform(plane.path):
-        film.offer(lambda x=x, y=y: np.asarray(frame(x, y)))  # type: ignore[misc]
-    return film
-
-
 def _stacked(count: int, draw: Callable[[Any], Any]) -> str:
-    return _picture(0.6 + 1.15 * count, lambda figure: draw(figure.subplots(count, sharex=True)))
+    return _picture(0.6 + 1.15 * count, lambda axes: draw(np.atleast_1d(axes)), count)
 
 
-def _picture(height: float, draw: Callable[[Figure], Any]) -> str:
+def _picture(height: float, draw: Callable[[Any], Any], rows: int = 1) -> str:
     figure, file = Figure((6.2, height), dpi=130, layout="constrained"), io.BytesIO()
-    draw(figure)
+    draw(figure.subplots(rows, sharex=True))
     figure.align_ylabels()
     figure.savefig(file, format="png")
     return _url(file.getvalue(), "png")

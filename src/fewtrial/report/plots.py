@@ -13,7 +13,6 @@ from matplotlib.axes import Axes
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.options import whole
-from fewtrial.report.canvas import one_axes, stacked_axes
 from fewtrial.report.labels import Labels, literal
 from fewtrial.report.recording import Recording, logged, observation_from
 
@@ -54,7 +53,7 @@ def plot_episode(
     """
     labels, times = recording.labels, recording.times
     shown = _shown(labels, columns)
-    axes = stacked_axes(axes, len(shown) + len(labels.actions))
+    axes = _stacked_axes(axes, len(shown) + len(labels.actions))
     for ax, j in zip(axes, shown, strict=False):
         ax.plot(times, recording.observations[:, j], color="C0", linewidth=1.2)
     for ax, values in zip(axes[len(shown) :], recording.actions.T, strict=True):
@@ -87,13 +86,31 @@ def plot_prediction(
     for path in (mean, truth):
         path[:, agent.angles] = np.unwrap(path[:, agent.angles], axis=0)
     shown = _shown(labels, columns)
-    axes = stacked_axes(axes, len(shown))
+    axes = _stacked_axes(axes, len(shown))
     for ax, j in zip(axes, shown, strict=True):
         ax.fill_between(times, (mean - band)[:, j], (mean + band)[:, j], color="C1", alpha=0.25, linewidth=0)
         ax.plot(times, mean[:, j], color="C1", label="predicted, with 2 s.d.")
         ax.plot(times, truth[:, j], ".", color="C0", markersize=4, label="measured")
     axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
     return _labelled(axes, [labels.observations[j] for j in shown], labels.time)
+
+
+def one_axes(ax: Axes | None) -> Axes:
+    """The axes given, or those of a new pyplot figure."""
+    return _stacked_axes(None if ax is None else [ax], 1, 4.5)[0]
+
+
+def _stacked_axes(axes: Sequence[Axes] | None, count: int, height: float = 1.5) -> list[Axes]:
+    """The axes given, or so many above each other in a new pyplot figure."""
+    if axes is None:
+        from matplotlib import pyplot
+
+        size = (7, 0.5 + height * count)
+        axes = pyplot.figure(figsize=size, layout="constrained").subplots(count, sharex=True)
+    given: list[Any] = list(np.ravel(np.array(axes, object)))
+    if len(given) != count:
+        raise ValueError(f"This picture needs {count} axes, one for each column, not {len(given)}")
+    return given
 
 
 def _shown(labels: Labels, columns: Sequence[Any] | None) -> list[int]:

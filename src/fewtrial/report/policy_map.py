@@ -1,98 +1,30 @@
 """A map of the policy over two observations, with what the agent has stored drawn on top."""
 
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
+from PIL import Image, ImageDraw
 
 from fewtrial.agents.base import Agent
 from fewtrial.kernels.jit import Array
 from fewtrial.options import whole
 from fewtrial.report import knowledge
-from fewtrial.report.canvas import broken_at_wraps, one_axes, wrapped
-from fewtrial.report.labels import Labels, literal
-from fewtrial.report.recording import Recording, observation_from
+from fewtrial.report.film import Film
+from fewtrial.report.labels import literal
+from fewtrial.report.plane import Plane
+from fewtrial.report.plots import one_axes
+from fewtrial.report.recording import Recording
 
-_CELLS = 72
-_MAX_POINTS = 3000
-_MAX_ELLIPSES = 400
-_PROBES = 100
-_COLOURS = LinearSegmentedColormap.from_list("action", colormaps["RdBu_r"](np.linspace(0.2, 0.8, 9)))
-
-
-class Plane(NamedTuple):
-    """Two columns, and where the others are held. A lone observation is paired with its own change."""
-
-    columns: list[int]
-    names: list[str]
-    held: Array
-    seen: Array  # (count, 2): the points that the map should cover
-    path: Array  # (steps, 2): the recording, if there is one
-
-
-def mappable(agent: Agent) -> list[int]:
-    """The columns that are numbers, rather than one value of a category."""
-    return [j for j, name in enumerate(agent.observations.names) if not re.search(r"=-?\d+$", name)]
-
-
-def choose_plane(agent: Agent, recording: Recording | None, columns: Sequence[int | str] | None) -> Plane:
-    labels, size = recording.labels if recording else Labels.of(agent), agent.observations.size
-    episode = wrapped(agent, recording.observations) if recording else np.zeros((0, size))
-    change = wrapped(agent, np.diff(episode, axis=0, prepend=episode[:1]))[:, :1]
-    path = np.hstack([episode, change])
-    seen = np.vstack([path, knowledge.instances(agent)])
-    if len(seen) == 0:
-        raise ValueError("This agent stores no instances to set the map's range by; pass a recording")
-    numeric = mappable(agent)
-    if columns is not None:
-        pair = [labels.column(each) for each in columns]
-        if len(pair) != 2 or pair[0] == pair[1] or not set(pair) <= set(numeric):
-            raise ValueError(f"A map needs two different columns that hold numbers, not {list(columns)}")
-    elif size == 1 and numeric:
-        pair = [0, 1]
-    elif len(numeric) < 2:
-        raise ValueError("A map needs two observation columns that hold numbers")
-    else:
-        pair = _most_telling(agent, seen[:, :size], numeric)
-    names = [*labels.observations, f"change in one step of {labels.observations[0]}"]
-    held = _typical(episode if recording else seen[:, :size])
-    return Plane(pair, [names[j] for j in pair], held, seen[:, pair], path[:, pair])
-
-
-def _typical(rows: Array) -> Array:
-    """The row nearest to the median. Being a real observation, it keeps a cosine and its sine consistent."""
-    distances = np.abs(rows - np.median(rows, axis=0)) / (rows.std(axis=0) + 1e-300)
-    return rows[distances.sum(axis=1).argmin()]
-
-
-def _actions(agent: Agent, rows: Array, change: Array | None = None) -> Array:
-    """The action for each row, after two steps of the given change, or else as an episode's first."""
-    controller, actions = agent.controller(), []
-    for i, row in enumerate(rows):
-        controller.reset()
-        for past in (row,) if change is None else (row - 2 * change[i], row - change[i], row):
-            action = controller.act(observation_from(agent, past))
-        actions.append(np.ravel(action))
-    return np.array(actions, float)
-
-
-def _most_telling(agent: Agent, rows: Array, numeric: list[int]) -> list[int]:
-    """The two columns whose shuffling changes the action most."""
-    rng = np.random.default_rng(0)
-    probes, others = rows[rng.integers(len(rows), size=(2, _PROBES))]
-    usual, span = _actions(agent, probes), agent.actions.high - agent.actions.low + 1e-300
-    effects = [
-        (
-            np.abs(_actions(agent, np.where(np.arange(rows.shape[1]) == j, others, probes)) - usual) / span
-        ).mean()
-        for j in numeric
-    ]
-    return sorted(numeric[i] for i in np.argsort(-np.array(effects), kind="stable")[:2])
+_CELLS = 80
+_MAX_POINTS, _MAX_ELLIPSES, _MAX_FRAMES = 3000, 400, 100
+_COLOURS = LinearSegmentedColormap.from_list("action", colormaps["RdBu_r"](np.linspace(0.27, 0.73, 9)))
 
 
 def plot_policy(
@@ -105,34 +37,64 @@ def plot_policy(
 ) -> Axes:
     """Colour the best known action over two observations, with the agent's instances and its mixture.
 
-    The other observations are held at their values in a typical step of the recording.
+    The other observations are held at their values in a typical step.
 
     Args:
         recording: An episode to draw on top. It also supplies the names of the axes.
         columns: Two numbers or names. The default is the pair on which the action depends most.
         action: Which entry of the action to show.
     """
-    plane, ax = choose_plane(agent, recording, columns), one_axes(ax)
     action = whole("action", action, 0, agent.actions.size - 1)
-    x, y = (_axis(values) for values in plane.seen.T)
-    grid = np.tile(np.r_[plane.held, 0.0], (_CELLS**2, 1))
-    grid[:, plane.columns] = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])
-    chosen = _actions(agent, grid[:, :-1], grid[:, -1] if len(plane.held) == 1 else None)[:, action]
+    return draw_map(Plane(agent, recording, columns), action, one_axes(ax))
 
-    low, high = agent.actions.low[action], agent.actions.high[action]
-    levels = np.arange(low, high + 1) if agent.actions.categorical and 0 < high - low < 16 else None
+
+def draw_map(plane: Plane, action: int, ax: Axes) -> Axes:
+    components = _projected_components(plane)
+    seen = np.vstack(
+        [plane.path[:, plane.pair], plane.instances[:, plane.pair], *(mean for mean, _ in components)]
+    )
+    x, y = (_axis(values) for values in seen.T)
+    grid = np.tile(np.r_[plane.held, 0.0], (_CELLS**2, 1))
+    grid[:, plane.pair] = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])
+    chosen = plane.actions(grid)[:, action].reshape(_CELLS, _CELLS)
+
+    actions = plane.agent.actions
+    low, high = actions.low[action], actions.high[action]
+    levels = np.arange(low, high + 1) if actions.categorical and 0 < high - low < 16 else None
     norm = Normalize(low, high) if levels is None else BoundaryNorm(np.r_[levels, high + 1] - 0.5, _COLOURS.N)
-    mesh = ax.pcolormesh(x, y, chosen.reshape(_CELLS, _CELLS), cmap=_COLOURS, norm=norm, rasterized=True)
-    labels = recording.labels if recording else Labels.of(agent)
-    ax.figure.colorbar(mesh, ax=ax, label=literal(labels.actions[action]), ticks=levels)
-    _draw_knowledge(agent, plane.columns, ax)
-    if recording:
-        path = broken_at_wraps(plane.path, [j in agent.angles for j in plane.columns])
-        ax.plot(*path.T, color="#117733", linewidth=1.2, label="episode")
-    ax.set(xlabel=literal(plane.names[0]), ylabel=literal(plane.names[1]), xlim=x[[0, -1]], ylim=y[[0, -1]])
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, markerscale=3)
+    mesh = ax.pcolormesh(x, y, chosen, cmap=_COLOURS, norm=norm, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label=literal(plane.labels.actions[action]), ticks=levels)
+
+    points = plane.instances[:: 1 + len(plane.instances) // _MAX_POINTS, plane.pair]
+    if len(points):
+        ax.plot(*points.T, ".", markersize=3, markeredgewidth=0, color="0.15", alpha=0.6, label="instances")
+    _draw_ellipses(components, ax)
+    if len(plane.path):
+        ax.plot(*plane.line().T, color="#117733", linewidth=1.3, label="episode")
+    horizontal, vertical = (literal(plane.names[j]) for j in plane.pair)
+    ax.set(xlabel=horizontal, ylabel=vertical, xlim=x[[0, -1]], ylim=y[[0, -1]])
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, markerscale=2)
     return ax
+
+
+def moving_dot(plane: Plane) -> Film:
+    """For a plant that does not draw itself: its episode as a dot that moves in the plane."""
+    figure = Figure((5.2, 3.6), dpi=100, layout="constrained")
+    canvas, ax = FigureCanvasAgg(figure), figure.subplots()
+    ax.plot(*plane.line().T, color="0.75")
+    ax.set(xlabel=literal(plane.names[plane.pair[0]]), ylabel=literal(plane.names[plane.pair[1]]))
+    canvas.draw()
+    background = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+    def frame(x: float, y: float) -> Array:
+        image = background.copy()
+        ImageDraw.Draw(image).ellipse((x - 6, image.height - y - 6, x + 6, image.height - y + 6), "#ee7733")
+        return np.asarray(image)
+
+    film = Film(1 / min(plane.labels.period or 0.04, 0.1), _MAX_FRAMES)
+    for x, y in ax.transData.transform(plane.path[:, plane.pair]):
+        film.offer(partial(frame, x, y))
+    return film
 
 
 def _axis(values: Array) -> Array:
@@ -142,18 +104,25 @@ def _axis(values: Array) -> Array:
     return np.linspace(low - margin, high + margin, _CELLS)
 
 
-def _draw_knowledge(agent: Agent, pair: list[int], ax: Axes) -> None:
-    points = knowledge.instances(agent)[:, pair]
-    if len(points):
-        shown = points[:: 1 + len(points) // _MAX_POINTS]
-        ax.scatter(*shown.T, s=3, color="0.15", alpha=0.5, linewidths=0, label="stored instances")
-    components = knowledge.components(agent)
-    style: dict[str, Any] = {"fill": False, "color": "0.1", "alpha": 0.9 if len(components) < 30 else 0.3}
-    for number, (mean, covariance) in enumerate(components[:: 1 + len(components) // _MAX_ELLIPSES]):
-        block = covariance[np.ix_(pair, pair)]
-        if np.isfinite(block).all():
-            variances, directions = np.linalg.eigh(block)
-            width, height = 2 * np.sqrt(np.maximum(variances, 0))
-            angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-            label = None if number else "components, 1 s.d."
-            ax.add_patch(Ellipse(tuple(mean[pair]), width, height, angle=angle, label=label, **style))
+def _projected_components(plane: Plane) -> list[tuple[Array, Array]]:
+    """Each component's mean and covariance in the plane, through points one deviation along its axes.
+
+    That is exact for plain columns, and stays bounded for an angle whose component goes all the way round.
+    """
+    found, components = [], list(knowledge.components(plane.agent))
+    for mean, covariance in components[:: 1 + len(components) // _MAX_ELLIPSES]:
+        axes = np.linalg.cholesky(covariance).T
+        centre, around = plane.of_features(mean[None]), plane.of_features(mean + np.vstack([axes, -axes]))
+        offsets = plane.difference(around, centre)[:, plane.pair]
+        if np.isfinite(offsets).all():
+            found.append((centre[0, plane.pair], offsets.T @ offsets / 2))
+    return found
+
+
+def _draw_ellipses(components: list[tuple[Array, Array]], ax: Axes) -> None:
+    for number, (mean, covariance) in enumerate(components):
+        variances, directions = np.linalg.eigh(covariance)
+        width, height = 2 * np.sqrt(np.maximum(variances, 0))
+        ellipse = Ellipse(tuple(mean), width, height, angle=np.degrees(np.arctan2(*directions[::-1, 0])))
+        ellipse.set(fill=False, edgecolor="0.1", alpha=0.9 if len(components) < 30 else 0.3)
+        ax.add_patch(ellipse).set_label(None if number else "components, 1 s.d.")
