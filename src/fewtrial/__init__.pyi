@@ -7,6 +7,9 @@ from .agents.ibrl3 import IBRL3 as IBRL3
 from .agents.igmnq import IGMNQ as IGMNQ
 from .agents.memory import History as History
 from .agents.memory import Reservoir as Reservoir
+from .estimators.classifier import IGMNClassifier as IGMNClassifier
+from .estimators.density import IGMN as IGMN
+from .estimators.regressor import IGMNRegressor as IGMNRegressor
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .experiments.results import SweepResults as SweepResults

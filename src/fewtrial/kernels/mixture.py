@@ -11,8 +11,9 @@ import math
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.mixture_component import create, factorise, merge, merging_cost, remove, update
+from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.mixture_component import create, factorise, remove, split, update
+from fewtrial.kernels.mixture_merge import cheapest_pair, merge
 from fewtrial.kernels.mixture_recall import measure, weigh
 from fewtrial.kernels.mixture_state import (
     CENTRE,
@@ -22,25 +23,26 @@ from fewtrial.kernels.mixture_state import (
     LOG_DET,
     LOG_SUPPORT,
     PRIOR,
+    SHARE,
     SPREAD,
     SUPPORT,
     VARIANCE,
     WEIGHT,
     Mixture,
+    step,
 )
 
 NEGLIGIBLE = 0.01  # components this much less probable than the best one are not updated
-CANDIDATES = 8  # pairs tried for each merge
 FADE_EVERY = 16  # rows
 TINY = 1e-200  # a column with less variance counts as constant
 
 
-@inline_kernel
+@step
 def _track(m: Mixture, x: Array) -> bool:
     """Add x to the mean and covariance of all rows. Returns whether the scales are out of date."""
     state, spread, e = m.state[0], m.moments[SPREAD], m.square[0]
     w = 1 / state.rows
-    stale = state.rows > 1.25 * state.rescaled
+    grown = False
     for i in range(len(e)):
         e[i] = x[i] - m.columns[CENTRE, i]
         # One wild value may at most double a variance, or it would blur every component.
@@ -50,11 +52,12 @@ def _track(m: Mixture, x: Array) -> bool:
         m.columns[CENTRE, i] += w * e[i]
         for j in range(i + 1):
             spread[i, j] = (1 - w) * (spread[i, j] + w * e[i] * e[j])
-        stale |= spread[i, i] > 1.5 * m.columns[VARIANCE, i]
-    return stale
+        grown |= spread[i, i] > 1.5 * m.columns[VARIANCE, i]
+    # Rescaling costs K D³, so it must stay rare.
+    return state.rows > 1.25 * state.rescaled or (grown and 4 * (state.rows - state.rescaled) >= len(e))
 
 
-@inline_kernel
+@step
 def _rescale(m: Mixture) -> None:
     """Bring the initial covariance up to date with the data, also where it is part of a component."""
     state, spread, initial = m.state[0], m.moments[SPREAD], m.moments[INITIAL]
@@ -68,11 +71,14 @@ def _rescale(m: Mixture) -> None:
         # A constant column has the same variance in every component, so it favours none.
         m.columns[FLOOR, i] = state.floor * (variance if variance > TINY else 1 + m.columns[CENTRE, i] ** 2)
     for k in range(state.count):
+        # Once a component has rows enough, a guess taken from all the data would only blur it.
+        support = m.tally[SUPPORT, k]
+        m.tally[SHARE, k] = min(m.tally[SHARE, k], 1 / (support * (1 + support / (1.5 * size))))
         factorise(m, k)
     state.rescaled = state.rows
 
 
-@inline_kernel
+@step
 def _fade(m: Mixture) -> None:
     loss = FADE_EVERY / m.state[0].horizon
     keep = math.exp(-loss)
@@ -82,95 +88,124 @@ def _fade(m: Mixture) -> None:
             m.tally[LOG_SUPPORT, k] -= loss
 
 
-@inline_kernel
-def total_support(m: Mixture) -> float:
+@step
+def _total_support(m: Mixture) -> float:
     total = 0.0
     for k in range(m.state[0].count):
         total += m.tally[SUPPORT, k]
     return total
 
 
-@inline_kernel
+@step
 def _review(m: Mixture) -> None:
     """Remove the spurious components: those whose prior is both small and falling."""
     state = m.state[0]
-    total, small = total_support(m), state.min_share / state.count
+    total, small = _total_support(m), state.min_share / state.count
     for k in range(state.count - 1, -1, -1):
         prior = m.tally[SUPPORT, k] / total
-        if prior < min(small, m.tally[PRIOR, k]) and state.count > 1:
+        weak = prior < small or m.tally[SUPPORT, k] < state.min_support
+        if weak and prior < m.tally[PRIOR, k] and state.count > 1:
             remove(m, k)
         else:
             m.tally[PRIOR, k] = prior
 
 
 @kernel
-def _make_room(m: Mixture) -> int:
-    """Merge the cheapest of a few pairs, and return the slot that is freed.
-
-    The weakest component and the next few in turn are each paired with the one that best explains their
-    mean. Trying all pairs would cost K² D³.
-    """
-    state, point = m.state[0], m.square[len(m.mean) + 1]
-    a = 0
-    for k in range(state.count):
-        if m.tally[SUPPORT, k] < m.tally[SUPPORT, a]:
-            a = k
-    cheapest, kept, freed = math.inf, 0, 1
-    for _ in range(min(CANDIDATES, state.count + 1)):
-        for i in range(len(point)):
-            point[i] = m.mean[i, a]
-        measure(m.mean, m.factor, m.lanes, state.count, point, np.int64(0), len(point))
-        b, least = (a + 1) % state.count, math.inf
-        for k in range(state.count):
-            cost = m.lanes[DISTANCE, k] + m.tally[LOG_DET, k]
-            if cost < least and k != a:
-                b, least = k, cost
-        cost = merging_cost(m, a, b)
-        if cost < cheapest:
-            cheapest, kept, freed = cost, b, a
-        a = state.cursor = (state.cursor + 1) % state.count
-    merge(m, kept, freed)
-    state.merged = state.rows
-    return freed
-
-
-@kernel
-def learn(m: Mixture, x: Array) -> None:
-    """Learn one row: start a component if it is novel (equation 13), else update (equations 3 to 12)."""
+def observe(m: Mixture, x: Array) -> None:
+    """The passing of one row: follow the data's scales, forget, and remove spurious components."""
     state = m.state[0]
-    size, capacity = m.mean.shape
     state.rows += 1
     if state.adaptive and _track(m, x):
         _rescale(m)
     if state.horizon < math.inf and state.rows % FADE_EVERY == 0:
         _fade(m)
-    if state.min_share > 0 and state.rows % state.patience == 0:
+    if state.rows % state.patience == 0 and state.count > 1:
         _review(m)
-    measure(m.mean, m.factor, m.lanes, state.count, x, np.int64(0), size)
-    _, _, nearest = weigh(m.lanes, m.tally, np.int64(LOG_DET), state.count)
-    if state.count == 0 or nearest > state.threshold:
-        slot = -1
-        if state.count < capacity:
-            slot = state.count
-            state.count += 1
-        elif capacity > 1:
-            # The last newcomer gets time to gather rows, or it would always be the one that is merged.
-            waited = (state.rows - state.merged) * 4 * capacity >= total_support(m)
-            if waited or nearest > 4 * state.threshold:
-                slot = _make_room(m)
-        if slot >= 0:
-            create(m, slot, x)
-            return
-    weight, chosen = m.lanes[WEIGHT], m.lanes[DISTANCE]
-    found, total = 0, 0.0
+
+
+@step
+def _has_room(m: Mixture, nearest: float) -> bool:
+    """Whether a novel row may have a component, if need be by merging two others."""
+    state = m.state[0]
+    size, capacity = m.mean.shape
+    if state.count < capacity:
+        return True
+    waited = state.rows - state.merged
+    # A merge costs D³, so they are spaced to keep a row at K D². Only a wild row cannot wait.
+    if capacity == 1 or (waited * capacity < size and nearest < 1000 * state.threshold):
+        return False
+    # The last newcomer gets time to gather rows, or it would always be the one that is merged.
+    return nearest > 3 * state.threshold or waited * capacity >= _total_support(m)
+
+
+@step
+def _free_slot(m: Mixture) -> int:
+    """The slot for a new component: the next one, or at the cap one that a merge frees."""
+    state = m.state[0]
+    slot = state.count
+    if slot == m.mean.shape[1]:
+        kept, slot = cheapest_pair(m)
+        merge(m, kept, slot)
+        factorise(m, kept)
+        state.merged = state.rows
+    return slot
+
+
+@step
+def _splits(m: Mixture, k: int, slot: int, x: Array) -> bool:
+    """Split component k into `slot` if it has far more than its share of rows and x is not far outside it.
+
+    In many columns a newcomer never wins rows from a broad, heavy component. Half of that component does.
+    """
+    size, capacity = m.mean.shape
+    done = False
+    if k >= 0 and k != slot and m.tally[SUPPORT, k] > max(size * size / 2, 2 * _total_support(m) / capacity):
+        measure(m.mean, m.factor, m.lanes, m.state[0].count, x, np.int64(0), size)
+        done = 0 < m.lanes[DISTANCE, k] < 4 * m.state[0].threshold
+    if done:
+        split(m, k, slot, x)
+        factorise(m, k)
+    return done
+
+
+@kernel
+def absorb(m: Mixture, x: Array, nearest: float) -> int:
+    """After `measure` and `weigh`: start a component if x is novel (equation 13), else update (5 to 12).
+
+    Returns the slot of a component that was started at x, or -1.
+    """
+    state, weight, chosen = m.state[0], m.lanes[WEIGHT], m.lanes[DISTANCE]
+    found, total, parent = 0, 0.0, np.int64(-1)
     for k in range(state.count):
         chosen[found] = k
         found += weight[k] > NEGLIGIBLE
     for n in range(found):
-        total += weight[int(chosen[n])]
+        k = int(chosen[n])
+        total += weight[k]
+        if weight[k] == 1 and state.adaptive:
+            parent = k
+    if state.count == 0 or (nearest > state.threshold and _has_room(m, nearest)):
+        slot = _free_slot(m)
+        halved = _splits(m, parent, slot, x)
+        if not halved:
+            create(m, slot, x, parent)
+        factorise(m, slot)
+        state.count = max(state.count, slot + 1)
+        if not halved:
+            return slot
+        found, chosen[0], weight[slot] = 1, slot, total  # the nearer half learns x
     for n in range(found):
         k = int(chosen[n])
         update(m, k, weight[k] / total)
+    return -1
+
+
+@step
+def learn(m: Mixture, x: Array) -> None:
+    """Learn one row."""
+    observe(m, x)
+    measure(m.mean, m.factor, m.lanes, m.state[0].count, x, np.int64(0), len(m.mean))
+    absorb(m, x, weigh(m.lanes, m.tally, np.int64(LOG_DET), m.state[0].count)[2])
 
 
 @kernel

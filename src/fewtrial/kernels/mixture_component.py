@@ -1,10 +1,13 @@
-"""What happens to one component: birth, update, merging and removal."""
+"""What happens to one component: birth, update and removal."""
 
 import math
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.jit import Array, kernel
 from fewtrial.kernels.mixture_state import (
+    CONTEST,
+    CREDIT,
     DEVIATION,
+    DISTANCE,
     FLOOR,
     INITIAL,
     LOG_DET,
@@ -14,6 +17,7 @@ from fewtrial.kernels.mixture_state import (
     SHARE,
     SUPPORT,
     Mixture,
+    step,
 )
 
 
@@ -61,19 +65,61 @@ def factorise(m: Mixture, k: int) -> None:
             tally[LOG_DET_INPUTS, k] += math.log(square[i, i])
 
 
-@inline_kernel
-def create(m: Mixture, k: int, x: Array) -> None:
-    """Start a component at x in slot k."""
-    for i in range(len(m.mean)):
+@step
+def create(m: Mixture, k: int, x: Array, parent: int) -> None:
+    """Start a component at x in slot k. It takes most of its shape from `parent`, unless that is -1."""
+    tally, size = m.tally, len(m.mean)
+    shrink, share = 0.0, 1.0
+    if parent >= 0:
+        # The neighbour's slopes are a better first guess than the global ones; its size is not.
+        extent = 0.0
+        for i in range(size):
+            initial = m.moments[INITIAL, i, i]
+            extent += m.scatter[parent, i, i] / initial + tally[SHARE, parent] if initial > 0 else 1.0
+        shrink = size / max(extent, size)
+        share = 0.5 + shrink * tally[SHARE, parent]
+    for i in range(size):
         m.mean[i, k] = x[i]
         for j in range(i + 1):
-            m.scatter[k, i, j] = 0.0
-    m.tally[SUPPORT, k] = m.tally[SHARE, k] = 1.0
+            m.scatter[k, i, j] = shrink * m.scatter[max(parent, 0), i, j]
+    tally[SUPPORT, k], tally[SHARE, k] = 1.0, share
+    tally[PRIOR, k] = tally[CONTEST, k] = tally[CREDIT, k] = 0.0
+
+
+@step
+def split(m: Mixture, k: int, slot: int, x: Array) -> None:
+    """Halve component k along the line to x, as `measure` found it. The pair keeps k's moments."""
+    shift, reach = m.square[0], math.sqrt(0.4 / m.lanes[DISTANCE, k])
+    for i in range(len(x)):
+        shift[i] = reach * (x[i] - m.mean[i, k])
+        m.mean[i, slot] = m.mean[i, k] + shift[i]
+        m.mean[i, k] -= shift[i]
+        m.lanes[DEVIATION + i, slot] = x[i] - m.mean[i, slot]
+        for j in range(i + 1):
+            m.scatter[slot, i, j] = m.scatter[k, i, j] = m.scatter[k, i, j] - shift[i] * shift[j]
+    m.tally[SUPPORT, k] /= 2
     m.tally[PRIOR, k] = 0.0
-    factorise(m, k)
+    for row in range(len(m.tally)):
+        m.tally[row, slot] = m.tally[row, k]
 
 
-@inline_kernel
+@step
+def _rate(m: Mixture, k: int, posterior: float) -> float:
+    """Equations 6 and 8: add the posterior to sp, and return w = posterior / sp.
+
+    One pass never reassigns the rows that a poor early model shared out wrongly. So where components
+    compete, w is raised to let those rows fade. A component that has its rows to itself keeps them all.
+    """
+    state, tally = m.state[0], m.tally
+    support = min(tally[SUPPORT, k] + posterior, state.max_support)
+    tally[SUPPORT, k], tally[LOG_SUPPORT, k] = support, math.log(support)
+    w = posterior / support
+    tally[CONTEST, k] += w * (1 - posterior - tally[CONTEST, k])
+    maturity = support / (support + 50) * (1 - support / state.max_support)
+    return min(w * (1 + state.haste * tally[CONTEST, k] * maturity), 0.9)
+
+
+@step
 def update(m: Mixture, k: int, posterior: float) -> None:
     """Equations 6 to 11 in O(D²), with the deviations e that `measure` left.
 
@@ -84,8 +130,7 @@ def update(m: Mixture, k: int, posterior: float) -> None:
     factor, tally, scatter = m.factor, m.tally, m.scatter[k]
     size = len(m.mean)
     e, gain = m.square[size], m.square[size + 1]
-    support = min(tally[SUPPORT, k] + posterior, m.state[0].max_support)
-    w = min(posterior / support, 0.9)
+    w = _rate(m, k, posterior)
     keep = 1 - w
     widen, log_keep = 1 / keep, math.log(keep)
     t, inverse, floored = 1.0, 1.0, 0.0
@@ -115,50 +160,10 @@ def update(m: Mixture, k: int, posterior: float) -> None:
         if i + 1 == m.state[0].inputs:
             tally[LOG_DET_INPUTS, k] += (i + 1) * log_keep + math.log(t) + floored
     tally[LOG_DET, k] += size * log_keep + math.log(t) + floored
-    tally[SUPPORT, k], tally[LOG_SUPPORT, k] = support, math.log(support)
     tally[SHARE, k] *= keep
 
 
-@inline_kernel
-def _pooled(m: Mixture, a: int, b: int, w: float, i: int, j: int) -> float:
-    """Entry (i, j) of the scatter of components a and b together, where b has a share w of their rows."""
-    between = (m.mean[i, b] - m.mean[i, a]) * (m.mean[j, b] - m.mean[j, a])
-    return (1 - w) * (m.scatter[a, i, j] + w * between) + w * m.scatter[b, i, j]
-
-
-@inline_kernel
-def merging_cost(m: Mixture, a: int, b: int) -> float:
-    """Twice the log-likelihood that the rows of a and b lose if one Gaussian stands for both."""
-    tally = m.tally
-    support = tally[SUPPORT, a] + tally[SUPPORT, b]
-    w = tally[SUPPORT, b] / support
-    share = (1 - w) * tally[SHARE, a] + w * tally[SHARE, b]
-    for i in range(len(m.mean)):
-        for j in range(i + 1):
-            m.square[i, j] = _pooled(m, a, b, w, i, j) + share * m.moments[INITIAL, i, j]
-    log_det = decompose(m.square, m.columns[FLOOR])
-    return support * (log_det - (1 - w) * tally[LOG_DET, a] - w * tally[LOG_DET, b])
-
-
-@inline_kernel
-def merge(m: Mixture, a: int, b: int) -> None:
-    """Give component a the weight, mean and covariance of a and b together. Slot b is then free."""
-    tally = m.tally
-    support = tally[SUPPORT, a] + tally[SUPPORT, b]
-    w = tally[SUPPORT, b] / support
-    for i in range(len(m.mean)):
-        for j in range(i + 1):
-            m.scatter[a, i, j] = _pooled(m, a, b, w, i, j)
-    for i in range(len(m.mean)):
-        m.mean[i, a] += w * (m.mean[i, b] - m.mean[i, a])
-    tally[SUPPORT, a] = min(support, m.state[0].max_support)
-    # The initial covariance counts as one row. Keeping both would let it pile up over many merges.
-    tally[SHARE, a] = min((1 - w) * tally[SHARE, a], w * tally[SHARE, b])
-    tally[PRIOR, a] = 0.0
-    factorise(m, a)
-
-
-@inline_kernel
+@step
 def remove(m: Mixture, k: int) -> None:
     """Drop component k; the last one takes its slot."""
     last = m.state[0].count = m.state[0].count - 1
@@ -168,4 +173,5 @@ def remove(m: Mixture, k: int) -> None:
             m.scatter[k, i, j] = m.scatter[last, i, j]
     for row in range(len(m.tally)):
         m.tally[row, k] = m.tally[row, last]
-    factorise(m, k)
+    for row in range(len(m.factor)):
+        m.factor[row, k] = m.factor[row, last]

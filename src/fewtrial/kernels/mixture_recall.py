@@ -9,6 +9,7 @@ import numpy as np
 
 from fewtrial.kernels.jit import Array, inline_kernel, vector_kernel
 from fewtrial.kernels.mixture_state import (
+    CREDIT,
     DEVIATION,
     DISTANCE,
     LOG_DET_INPUTS,
@@ -16,6 +17,7 @@ from fewtrial.kernels.mixture_state import (
     RESIDUAL,
     WEIGHT,
     Mixture,
+    step,
 )
 
 FARTHEST = 1e100  # squared distances stop here, so that nothing built on them overflows
@@ -67,10 +69,11 @@ def weigh(lanes: Array, tally: Array, log_det: int, count: int) -> tuple[float, 
     Returns their sum, -2 log of the scale (leaving out powers of 2π), and the least squared distance.
     """
     weight, distance, volume, log_support = lanes[WEIGHT], lanes[DISTANCE], tally[log_det], tally[LOG_SUPPORT]
+    credit = tally[CREDIT]
     cheapest = nearest = _MAGNITUDE
     for k in range(count):
         d2 = distance[k] if distance[k] < FARTHEST else FARTHEST
-        cost = d2 + volume[k] - 2 * log_support[k]
+        cost = d2 + volume[k] - 2 * (log_support[k] + credit[k])
         weight[k] = cost
         cheapest = min(cheapest, _ordered(np.float64(cost).view(np.int64)))
         nearest = min(nearest, np.float64(d2).view(np.int64))
@@ -98,7 +101,7 @@ def regress(mean: Array, factor: Array, lanes: Array, count: int, i: int) -> flo
     return total
 
 
-@inline_kernel
+@step
 def recall(m: Mixture, x: Array, out: Array) -> float:
     """Equation 14: write the expected outputs given the inputs `x[:inputs]` to `out[:D - inputs]`.
 

@@ -7,16 +7,16 @@ rows are the factor of the inputs alone, and the others are the regression of th
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel
+from fewtrial.kernels.jit import Array, Function, _compile, inline_kernel
 
 LARGEST = 1e100  # of a value in a row; squares and their sums must stay finite
 MAX_BYTES = 2**30
 
-_SETTINGS = ["threshold", "width", "floor", "max_support", "horizon", "min_share"]
+_SETTINGS = ["threshold", "width", "floor", "max_support", "horizon", "min_share", "min_support", "haste"]
 _COUNTERS = ["inputs", "adaptive", "patience", "count", "rows", "rescaled", "merged", "cursor"]
 STATE = np.dtype([(name, "f8") for name in _SETTINGS] + [(name, "i8") for name in _COUNTERS])
 
@@ -27,12 +27,22 @@ LOG_DET = 2  # log det C
 LOG_DET_INPUTS = 3  # the same for the inputs' block
 LOG_SUPPORT = 4
 PRIOR = 5  # at the last review; 0 if born since
+CONTEST = 6  # the mean share of its rows that other components took
+CREDIT = 7  # at most 0: the prior is sp exp(credit). Only regression changes it
 # Rows of `columns`
 CENTRE, VARIANCE, FLOOR = range(3)
 # Matrices of `moments`
 SPREAD, INITIAL = range(2)
 # Rows of `lanes`; the deviation of each column from the means follows
-WEIGHT, DISTANCE, RESIDUAL, DEVIATION = range(4)
+WEIGHT, DISTANCE, RESIDUAL, GATE, DEVIATION = range(5)
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel, pasted into its caller before compiling.
+
+    Numba optimises a called kernel again at every level above it. Pasting halves the time to compile.
+    """
+    return cast(Function, _compile(function, [], inline="always"))
 
 
 class Mixture(NamedTuple):
@@ -41,11 +51,11 @@ class Mixture(NamedTuple):
     state: Array  # (1,) STATE; state[0]["count"] components are in use
     mean: Array  # (D, K)
     factor: Array  # (D (D + 1) / 2, K): A by rows, with p in place of its diagonal
-    tally: Array  # (6, K)
+    tally: Array  # (8, K)
     scatter: Array  # (K, D, D)
     columns: Array  # (3, D): mean of all rows, variance at the last rescaling, least variance
     moments: Array  # (2, D, D): covariance of all rows, covariance of a new component
-    lanes: Array  # (3 + D, K) scratch
+    lanes: Array  # (4 + D, K) scratch
     square: Array  # (D + 2, D) scratch
 
 
@@ -58,37 +68,39 @@ def allocate(
     *,
     inputs: int | None = None,
     threshold: float | None = None,
-    width: float = 0.3,
+    width: float | None = None,
     scales: Array | None = None,
     floor: float = 1e-8,
     max_support: float = math.inf,
     horizon: float = math.inf,
     min_share: float = 0.0,
+    min_support: float = 0.0,
     patience: int = 1000,
+    haste: float | None = None,
 ) -> Mixture:
     """An empty mixture. Once `capacity` components exist, two are merged to make room for a new one.
 
     inputs: how many leading columns `recall` is given; all but the last by default.
     threshold: a row is novel if its squared Mahalanobis distance from every component is larger. The
-        paper's equation 13 is `-2 ln tau`; the default is `chi_squared(columns, 0.01)`.
-    width, scales: a new component has the covariance `diag((width * scales)²)`. Without `scales` it has
-        `width²` times the covariance of the rows so far, so that units do not matter.
+        paper's equation 13 is `-2 ln tau`; the default is `chi_squared(columns, 0.05)`.
+    width, scales: a new component has the covariance `diag((width * scales)²)`. Without `scales` it is
+        `width` times as wide as the rows so far, so that units do not matter, and takes part of its
+        shape from its neighbour. The default is D / (D + 9): rows lie further apart in more columns.
     floor: no column's variance given the earlier columns falls below this share of its squared scale.
     max_support: cap on sp, so that each component follows about its last `max_support` rows.
     horizon: every sp fades by a factor e in this many rows, whether the component is visited or not.
-    min_share, patience: every `patience` rows, remove the components whose prior has fallen since the
-        last review and is under `min_share` times the mean prior. 0 removes nothing.
+    min_share, min_support, patience: every `patience` rows, remove each component whose prior has fallen
+        since the last review, if that is under `min_share` times the mean prior or sp is under `min_support`.
+    haste: how much faster than 1 / sp a component moves while it shares its rows with others. With 0, the
+        default given `scales`, the update is the paper's; otherwise the default is 9.
     """
-    if 8 * (capacity + 3) * (1.5 * columns**2 + 3 * columns + 10) > MAX_BYTES:
-        raise ValueError(
-            f"{capacity} components of {columns} columns need more than the limit of "
-            f"{MAX_BYTES >> 30} GiB; use fewer components or columns"
-        )
+    check_size(columns, capacity)
+    width = columns / (columns + 9) if width is None else width
     mixture = Mixture(
         state=np.zeros(1, STATE),
         mean=np.zeros((columns, capacity)),
         factor=np.zeros((columns * (columns + 1) // 2, capacity)),
-        tally=np.zeros((6, capacity)),
+        tally=np.zeros((8, capacity)),
         scatter=np.zeros((capacity, columns, columns)),
         columns=np.zeros((3, columns)),
         moments=np.zeros((2, columns, columns)),
@@ -97,14 +109,16 @@ def allocate(
     )
     settings = {
         "inputs": columns - 1 if inputs is None else inputs,
-        "threshold": chi_squared(columns, 0.01) if threshold is None else threshold,
+        "threshold": chi_squared(columns, 0.05) if threshold is None else threshold,
         "adaptive": scales is None,
         "width": width,
         "floor": floor,
         "max_support": max_support,
         "horizon": horizon,
         "min_share": min_share,
+        "min_support": min_support,
         "patience": patience,
+        "haste": (9.0 if scales is None else 0.0) if haste is None else haste,
     }
     for name, value in settings.items():
         mixture.state[name] = value
@@ -112,6 +126,15 @@ def allocate(
         mixture.moments[INITIAL] = np.diag(np.square(width * np.asarray(scales, float)))
         mixture.columns[FLOOR] = floor * np.square(scales)
     return mixture
+
+
+def check_size(columns: int, capacity: int, copies: int = 1) -> None:
+    """Refuse mixtures whose arrays would pass `MAX_BYTES`."""
+    if 8 * copies * (capacity + 3) * (1.5 * columns**2 + 3 * columns + 13) > MAX_BYTES:
+        raise ValueError(
+            f"A mixture of this size over {columns} columns needs more than the limit of "
+            f"{MAX_BYTES >> 30} GiB; use fewer components or columns"
+        )
 
 
 def chi_squared(columns: int, tail: float) -> float:
@@ -148,6 +171,11 @@ def unstack(stacked: Mixture) -> list[Mixture]:
     return [Mixture(*arrays) for arrays in zip(*stacked, strict=True)]
 
 
+def with_own_scratch(mixture: Mixture) -> Mixture:
+    """The same mixture with new scratch arrays, so that several threads can recall from it at once."""
+    return mixture._replace(lanes=np.zeros(mixture.lanes.shape), square=np.zeros(mixture.square.shape))
+
+
 def count(mixture: Mixture) -> int:
     """How many components are in use."""
     return int(mixture.state["count"][0])
@@ -158,10 +186,15 @@ def supports(mixture: Mixture) -> Array:
     return mixture.tally[SUPPORT, : count(mixture)].copy()
 
 
+def masses(mixture: Mixture) -> Array:
+    """(count,) the priors before they are divided by their sum."""
+    return supports(mixture) * np.exp(mixture.tally[CREDIT, : count(mixture)])
+
+
 def weights(mixture: Mixture) -> Array:
     """(count,) the priors, equation 12."""
-    support = supports(mixture)
-    return support / support.sum()
+    mass = masses(mixture)
+    return mass / mass.sum()
 
 
 def means(mixture: Mixture) -> Array:

@@ -1,0 +1,1 @@
+"""The Incremental Gaussian Mixture Network as scikit-learn estimators."""
