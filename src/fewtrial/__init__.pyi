@@ -27,3 +27,9 @@ from .training import train as train
 
 __version__: str
 from .agents.planner.agent import Planner as Planner
+from .logs.fitting import fit as fit
+from .logs.report import FitReport as FitReport
+from .rig.plant import Rig as Rig
+from .rig.running import RunReport as RunReport
+from .rig.running import run as run
+from .rig.serial_plant import SerialPlant as SerialPlant

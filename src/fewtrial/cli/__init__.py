@@ -28,6 +28,8 @@ app = App(
 )
 app.command("fewtrial.cli.train:train", help="Learn a controller, evaluate it and save it.")
 app.command("fewtrial.cli.evaluate:evaluate", help="Score a saved agent, or watch it.")
+app.command("fewtrial.cli.fit:fit", help="Learn a controller from logs, with no simulator.")
+app.command("fewtrial.cli.run:run", help="Drive a plant or a serial board in real time.")
 app.command("fewtrial.cli.report:report", help="Write a page that shows what an agent has learned.")
 app.command("fewtrial.cli.sweep:sweep", help="Compare agents, settings and seeds, on all cores or a cluster.")
 app.command("fewtrial.cli.reproduce:reproduce", help="Rerun an experiment of the papers.")

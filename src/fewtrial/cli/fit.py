@@ -1,0 +1,101 @@
+"""`fewtrial fit`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import fewtrial as ft
+from fewtrial.cli import flags
+from fewtrial.cli.output import Output
+
+Listed = Annotated[Sequence[str], Parameter(show_default=False, json_list=False)]
+
+
+def fit(
+    *logs: Path,
+    state: Listed,
+    action: Listed,
+    period: float,
+    out: Path,
+    goal: Listed = (),
+    limit: Listed = (),
+    angle: Listed = (),
+    time: str = "time",
+    time_unit: str = "s",
+    reward: str | None = None,
+    episode: str | None = None,
+    failure: str | None = None,
+    memory: flags.Memory = None,
+    effort: float = 10.0,
+    seed: int | None = None,
+    json: flags.Json = False,
+) -> Output:
+    """Learn a controller from logs alone, and save it.
+
+    Args:
+        logs: CSV files, each with a header row.
+        state: The columns that the controller will observe, such as position,velocity.
+        action: The columns that it will set.
+        period: Seconds between its actions. The logs may have other rates.
+        out: Where to save the agent.
+        goal: The state to reach and hold, such as position=3.1416,velocity=0.
+        limit: The range of each action, such as torque=-1:1. The default is the range in the logs.
+        angle: The state columns that are angles in radians.
+        time: The column of times. Give "" if there is none and rows are one period apart.
+        time_unit: Of a numeric time: s, ms, us or ns.
+        reward: A column of rewards, in place of a goal.
+        episode: A column whose value changes with each episode.
+        failure: A column that is true, or not zero, where the plant has failed.
+        effort: Scales the length of the search for a policy.
+        seed: Fixes all randomness.
+    """
+    from fewtrial import archive
+    from fewtrial.experiments.agents import make_memory
+
+    if not logs:
+        raise ValueError("Name at least one log file")
+    flags.require_distinct(out, *logs)
+    archive.check_writable(out)
+    agent, report = ft.fit(
+        list(logs),
+        state=_items(state),
+        action=_items(action),
+        period=period,
+        goal={name: value for name, (value,) in _assignments("--goal", goal, "VALUE").items()} or None,
+        limits={
+            name: (low, high) for name, (low, high) in _assignments("--limit", limit, "LOW:HIGH").items()
+        },
+        angles=_items(angle),
+        time=time or None,
+        time_unit=time_unit,
+        reward=reward,
+        episode=episode,
+        failure=failure,
+        memory=None if memory is None else make_memory(memory),
+        effort=effort,
+        seed=seed,
+    )
+    agent.save(out)
+    return Output({"out": out, "seed": agent.seed, **asdict(report)}, f"{report}\nSaved {out}.")
+
+
+def _items(texts: Sequence[str]) -> list[str]:
+    return [item.strip() for text in texts for item in text.split(",") if item.strip()]
+
+
+def _assignments(flag: str, texts: Sequence[str], form: str) -> dict[str, list[float]]:
+    """`a=1:2,b=3:4` as {"a": [1, 2], "b": [3, 4]}, for the form LOW:HIGH."""
+    values = {}
+    for item in _items(texts):
+        name, _, text = item.rpartition("=")
+        try:
+            numbers = [float(part) for part in text.split(":")]
+        except ValueError:
+            numbers = []
+        if not name or len(numbers) != form.count(":") + 1:
+            raise ValueError(f"{flag} takes NAME={form}, with numbers, not {item!r}")
+        values[name.strip()] = numbers
+    return values

@@ -1,0 +1,1 @@
+"""Learning a controller from recorded data, with no simulator."""

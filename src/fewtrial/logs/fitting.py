@@ -1,0 +1,192 @@
+"""`ft.fit`: from logs and a goal to a Planner."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from fewtrial.agents.memory import Memory
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.experience import CAPACITY
+from fewtrial.kernels.jit import Array
+from fewtrial.logs import cleaning, diagnosis, reading, resampling, segments
+from fewtrial.logs.report import FitReport
+from fewtrial.logs.resampling import Steps
+from fewtrial.options import one_of, real
+
+FEWEST_STEPS = 20
+STEPS_AHEAD = 10
+_STEPS_EXAMINED = 20_000
+
+
+def fit(
+    logs: Any,
+    *,
+    state: Sequence[str],
+    action: str | Sequence[str],
+    period: float,
+    goal: Mapping[str, float] | None = None,
+    limits: Mapping[str, tuple[float, float]] | None = None,
+    angles: str | Sequence[str] = (),
+    time: str | None = "time",
+    time_unit: str = "s",
+    reward: str | Callable[[Array, Array], Array] | None = None,
+    episode: str | None = None,
+    failure: str | None = None,
+    memory: Memory | None = None,
+    effort: float = 10.0,
+    seed: int | None = None,
+) -> tuple[Planner, FitReport]:
+    """Make a Planner from recorded data alone. It observes the `state` columns, in the logs' units.
+
+    Args:
+        logs: A CSV file, a data frame or a dict of arrays, or a list of them.
+        state, action: Names of columns. An action holds from its row's time until the next row's.
+        period: Seconds between the controller's actions. The logs may have other rates.
+        goal: The state to reach and hold, by name. Columns that are not named do not matter.
+        limits: (low, high) for each action, by name. The default is the range in the logs.
+        angles: The state columns that are angles in radians, wrapped or not.
+        time: The column of times, as numbers or ISO timestamps. None if rows are one period apart.
+        time_unit: Of a numeric time: "s", "ms", "us" or "ns".
+        reward: In place of a goal: a column with the reward for arriving at each row, or a function as
+            `Planner` takes it.
+        episode: A column whose value changes with each episode.
+        failure: A column that is true, or not zero, where the plant has failed.
+        memory: `History` or `Reservoir`, where the state is partly hidden or actions are delayed.
+        effort: Scales the length of the search for a policy.
+    """
+    state, action = _names("state", state), _names("action", action)
+    turning = [state.index(_member("angle", name, state)) for name in _names("angles", angles, 0)]
+    period, effort = real("period", period, 1e-6, 1e6), real("effort", effort, 0.01, 1000)
+    if (goal is not None and reward is not None) or (goal is None and reward is None and failure is None):
+        raise ValueError("Say what to aim for: either a goal or a reward, or else a failure column to avoid")
+    target = None if goal is None else _by_name("goal", goal, state, ())
+    bounds = _by_name("limits", {} if limits is None else limits, action, (2,))
+    reward_column = None if callable(reward) else reward
+    columns = reading.Columns(state, action, time, reward_column, episode, failure, time_unit)
+    _names("The columns", [name for name, _ in columns.wanted()])
+
+    tally = segments.Tally()
+    rows, steps = _load(logs, columns, period, turning, tally)
+    bounds = np.where(np.isnan(bounds), np.c_[steps.action.min(axis=0), steps.action.max(axis=0)], bounds)
+    steps = _clean(steps, turning, action, tally)
+    agent = Planner(
+        gym.spaces.Box(-np.inf, np.inf, (len(state),), np.float64),
+        gym.spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64),
+        goal=None if target is None else target.tolist(),
+        reward=reward if callable(reward) else None,
+        memory=memory,
+        angles=turning,
+        seed=seed,
+    )
+    agent.notes |= {"observation_names": state, "action_names": action, "period": period}
+    _teach(agent, steps if reward_column else steps._replace(reward=np.ones(len(steps.reward))))
+    agent.improve(effort)
+
+    outside = None if target is None else diagnosis.goal_warning(steps, turning, state, target)
+    cautions = [outside] if outside else []
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    return agent, FitReport(
+        rows=rows,
+        rows_used=int(steps.rows.sum()),
+        rows_left_out=dict(+tally.left_out),
+        breaks=dict(+tally.breaks),
+        steps=len(steps.state),
+        period=period,
+        model_error=_model_error(agent, state),
+        goal_covered=None if target is None else outside is None,
+        warnings=cautions,
+    )
+
+
+def _names(role: str, names: str | Sequence[str], fewest: int = 1) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    if len(listed) < fewest or not all(isinstance(name, str) and name.strip() for name in listed):
+        raise ValueError(f"{role} must be names of columns, not {names!r}")
+    for i, name in enumerate(listed):
+        if name in listed[:i]:
+            raise ValueError(f"The column {name!r} is named twice")
+    return listed
+
+
+def _member(role: str, name: str, names: list[str]) -> str:
+    return one_of(f"{role} column", name, names)
+
+
+def _by_name(role: str, given: Mapping[str, Any], names: list[str], shape: tuple[int, ...]) -> Array:
+    """One value, or one pair, for each of `names`; NaN where none is given."""
+    if not isinstance(given, Mapping) or (not given and not shape):
+        raise TypeError(f"{role} must be a dict by column name, such as {{{names[0]!r}: ...}}, not {given!r}")
+    values = np.full((len(names), *shape), np.nan)
+    for name, value in given.items():
+        numbers = [real(f"The {role} of {name!r}", each, -1e30, 1e30) for each in np.ravel(value).tolist()]
+        if np.shape(value) != shape or (shape and numbers[0] >= numbers[1]):
+            raise ValueError(
+                f"The {role} of {name!r} must be {'low, then high' if shape else 'one number'}, not {value!r}"
+            )
+        values[names.index(_member(role, name, names))] = value
+    return values
+
+
+def _load(
+    logs: Any, columns: reading.Columns, period: float, angles: list[int], tally: segments.Tally
+) -> tuple[int, Steps]:
+    """The count of all rows, and the steps in which something moves. Logs are in memory one at a time."""
+    sources = list(logs) if isinstance(logs, list | tuple) or hasattr(logs, "__next__") else [logs]
+    reading.check_size(sources)
+    parts, rows = [], 0
+    for number, source in enumerate(sources, 1):
+        log = reading.read(source, columns, f"Data frame {number}")
+        name, rows = log.name, rows + len(log.state)
+        runs = segments.split(log, period, tally)
+        del log
+        if runs is None:
+            continue
+        resampling.unwrap_angles(runs, columns.state, angles, name)
+        steps = resampling.resample(runs, period)
+        del runs
+        if steps is not None:
+            steps = _without(steps, cleaning.standstills(steps), "standstill", tally)
+            parts.append(_without(steps, cleaning.surplus(steps, angles, _STEPS_EXAMINED), "surplus", tally))
+    kept = sum(int(part.rows.sum()) for part in parts)
+    tally.left_out["shorter than a period"] += rows - kept - tally.left_out.total()
+    if (count := sum(len(part.state) for part in parts)) < FEWEST_STEPS:
+        causes = "".join(f"; {number:,} {cause}" for cause, number in (+tally.left_out).items())
+        raise ValueError(
+            f"The logs give {count} steps of {period:g} s, and a model needs {FEWEST_STEPS}. "
+            f"They have {rows:,} rows{causes}"
+        )
+    return rows, Steps.join(parts)
+
+
+def _without(steps: Steps, unwanted: Array, cause: str, tally: segments.Tally) -> Steps:
+    tally.left_out[cause] += int(steps.rows[unwanted].sum())
+    return steps.take(~unwanted) if unwanted.any() else steps
+
+
+def _clean(steps: Steps, angles: list[int], actions: list[str], tally: segments.Tally) -> Steps:
+    steps = _without(steps, cleaning.surplus(steps, angles, _STEPS_EXAMINED), "surplus", tally)
+    diagnosis.require_excitation(steps, angles, actions)
+    steps = _without(steps, cleaning.pushes(steps, angles), "push or glitch", tally)
+    # The Planner would thin single steps out; its estimates of noise and error need successive ones.
+    return _without(steps, cleaning.surplus(steps, angles, CAPACITY - 1), "surplus", tally)
+
+
+def _teach(agent: Planner, steps: Steps) -> None:
+    # The Planner takes an episode's first step for a likely start, so a break ends one only for a memory's sake.
+    ends = np.diff(steps.position) > 1 if agent.memory else steps.begins_episode[1:]
+    agent.add_experience(
+        steps.state, steps.action, steps.reward, steps.following, steps.failed, np.r_[ends, True]
+    )
+
+
+def _model_error(agent: Planner, names: list[str]) -> dict[str, list[float]]:
+    for ahead in (STEPS_AHEAD, 3, 1):
+        try:
+            return dict(zip(names, agent.model_error(ahead).median.T.tolist(), strict=True))
+        except ValueError:  # no held-out stretch is that long
+            continue
+    return {}

@@ -1,0 +1,168 @@
+"""The control loop: sense, act, guard and send, once a period."""
+
+import copy
+import math
+import threading
+import time
+from typing import Any
+
+import gymnasium as gym
+
+from fewtrial.agents.base import Agent
+from fewtrial.rig.background import Learner, Recorder
+from fewtrial.rig.clock import Clock
+from fewtrial.rig.plant import Rig
+from fewtrial.rig.safety import Guard
+from fewtrial.spaces import numbers, require_finite
+
+
+class _SkipSensing(BaseException):
+    """Leaves a rig's step early. The safe action must not wait on sensors, which may be what has failed."""
+
+
+class ControlLoop:
+    """One run. `drive` is the body of the control thread; the supervisor reads the attributes.
+
+    Attributes:
+        expected_by: When the present step will have reached its next tick. Infinite between episodes.
+        error: What ended the run, if anything went wrong.
+        unsafe: Why the safe action could not be sent, if it could not.
+    """
+
+    def __init__(self, agent: Agent, env: gym.Env[Any, Any], period: float, guard: Guard) -> None:
+        self.agent, self.env, self.guard = agent, env, guard
+        self.clock = Clock(period)
+        self.learner: Learner | None = None
+        self.recorder: Recorder | None = None
+        self.steps = self.unlearned = 0
+        self.returns: list[float] = []
+        self.lengths: list[int] = []
+        self.expected_by = self.started = self.ended = math.inf
+        self.error: BaseException | None = None
+        self.unsafe: BaseException | None = None
+        self._rig = env.unwrapped if isinstance(env.unwrapped, Rig) else None
+        self._controller = agent.controller()
+        self._controller.compile()
+        self._making_safe = threading.local()
+        self._is_safe = False
+
+    def drive(self, steps: float, episodes: float, episode_steps: float, seed: int | None) -> None:
+        try:
+            if self._rig is not None:
+                vars(self._rig)["wait"] = self._wait
+            while self.steps < steps and len(self.returns) < episodes and not self.clock.stopped:
+                self._episode(steps, episode_steps, seed)
+                seed = None
+        except _SkipSensing:
+            pass
+        except BaseException as error:
+            self.error = self.error or error
+        finally:
+            self.ended = time.perf_counter()
+            if not self._is_safe:
+                self.try_to_make_safe()
+            if self._rig is not None and vars(self._rig).get("wait") == self._wait:
+                del vars(self._rig)["wait"]
+
+    def try_to_make_safe(self) -> None:
+        try:
+            self._make_safe()
+        except BaseException as error:
+            self.unsafe = error
+
+    def _make_safe(self) -> None:
+        """Send the safe action through `step`, so that the user's wrappers convert it like any other."""
+        self.expected_by = time.perf_counter()
+        self._making_safe.now = True
+        try:
+            self.env.step(self.guard.safe_action())
+        except _SkipSensing:
+            pass
+        finally:
+            self._making_safe.now = False
+
+    def _wait(self) -> None:
+        if getattr(self._making_safe, "now", False):
+            raise _SkipSensing
+        self.expected_by = time.perf_counter() + self.clock.period
+        self.clock.wait()
+        self.expected_by = self.clock.woke
+        if self.clock.stopped and self._rig is not None:
+            raise _SkipSensing
+
+    def _episode(self, steps: float, episode_steps: float, seed: int | None) -> None:
+        self.expected_by = math.inf
+        self._controller.reset()
+        self._is_safe = False  # a reset may move the plant
+        observation = copy.deepcopy(self.env.reset(seed=seed)[0])
+        self.clock.resume()
+        self.started, self.expected_by = min(self.started, self.clock.tick), self.clock.tick
+        state, reward, total, length = self._checked(observation), 0.0, 0.0, 0
+        terminated = truncated = False
+        while not (terminated or truncated) and self.steps < steps:
+            action = self._choose(observation)
+            if self.clock.stopped:
+                return
+            self._record(state, action, reward, False)
+            following, state, reward, terminated, truncated = self._step(action)
+            self.steps, length, total = self.steps + 1, length + 1, total + reward
+            truncated |= length >= episode_steps
+            self._teach(observation, action, reward, following, terminated, truncated)
+            observation = following
+        self._record(state, self.guard.safe, reward, terminated)
+        if terminated or truncated:
+            self.returns.append(total)
+            self.lengths.append(length)
+        self._rest()
+
+    def _rest(self) -> None:
+        if not self._is_safe:
+            self._make_safe()
+            self._is_safe = True
+
+    def _choose(self, observation: Any) -> Any:
+        for worker in (self.learner, self.recorder):
+            if worker is not None and worker.error is not None:
+                raise worker.error
+        if self.learner is not None and (latest := self.learner.controller) is not self._controller:
+            latest.context.trail[:] = self._controller.context.trail
+            self._controller = latest
+        proposal = self._controller.act(observation, self.learner is not None)
+        action = self.guard.apply(observation, proposal)
+        # The memory takes an action in only at the next step, so the applied one can take its place.
+        context = self._controller.context
+        context.trail[1 + len(context.observation) :][: len(action)] = action
+        return action
+
+    def _step(self, action: Any) -> tuple[Any, Any, float, bool, bool]:
+        following, reward, terminated, truncated, _ = self.env.step(self.agent.actions.read(action))
+        following = copy.deepcopy(following)  # a plant may overwrite the array that it handed out
+        reward = numbers(reward, (), "reward").item()
+        require_finite(["reward"], [reward])  # type: ignore[arg-type]
+        state = self._checked(following)
+        if self._rig is None:
+            if terminated:
+                self._rest()  # a failure does not wait for the tick
+            self._wait()
+        return following, state, reward, bool(terminated), bool(truncated)
+
+    def _checked(self, observation: Any) -> Any:
+        state = self.agent.observations.flat(observation)
+        require_finite(self.agent.observations.names, state)
+        return state
+
+    def _teach(self, observation: Any, action: Any, *outcome: Any) -> None:
+        if self.learner is None:
+            return
+        failed = outcome[2]
+        # On a rig, a step of the wrong length shows other dynamics. A failure is too dear to throw away.
+        if self._rig is None or self.clock.on_time or failed:
+            self.learner.submit(self.learner.observe, observation, self.agent.actions.read(action), *outcome)
+        else:
+            self.unlearned += 1
+            self.learner.submit(self.learner.cut)
+
+    def _record(self, state: Any, action: Any, reward: float, failed: bool) -> None:
+        if self.recorder is not None:
+            row = (self.clock.woke - self.started, len(self.returns) + 1, state, action, reward, failed)
+            self.recorder.submit(self.recorder.write, *row)

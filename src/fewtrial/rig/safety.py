@@ -1,0 +1,98 @@
+"""What stands between the agent's proposal and the actuator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fewtrial.kernels.jit import Array
+from fewtrial.spaces import Actions, require_finite
+
+Override = Callable[[Any, Any], Any]
+
+
+class Guard:
+    """Passes each action through the user's hook, then the limit on its rate, then the limits on its size."""
+
+    def __init__(
+        self,
+        actions: Actions,
+        period: float,
+        safe_action: Any,
+        limits: tuple[Any, Any] | None,
+        rate_limit: Any,
+        override: Override | None,
+    ) -> None:
+        if actions.categorical and not (limits is None and rate_limit is None):
+            raise ValueError(f"limits and rate_limit need a Box action space, not {actions.space}")
+        if not (override is None or callable(override)):
+            raise TypeError(f"override must be a function of an observation and an action, not {override!r}")
+        self.actions, self._override = actions, override
+        self.safe = self._entries("safe_action", safe_action)
+        slack = 1e-6 * (actions.high - actions.low)  # the space may have been rounded to single precision
+        outside = (self.safe < actions.low - slack) | (self.safe > actions.high + slack)
+        if outside.any() or (actions.integer and np.any(self.safe % 1)):
+            raise ValueError(f"safe_action {safe_action!r} is not an action of {actions.space}")
+        self._low, self._high = self._bounds(limits)
+        self._change = np.full(actions.size, np.inf)
+        if rate_limit is not None:
+            self._change = self._entries("rate_limit", rate_limit) * period
+            if actions.integer:
+                self._change = np.floor(self._change + 1e-9)
+            if np.any(self._change <= 0):
+                raise ValueError(f"rate_limit {rate_limit!r} (per second) lets the action change by nothing")
+        self._last = self.safe
+        self.overridden = self.limited = 0
+
+    def _entries(self, name: str, value: Any) -> Array:
+        """A setting with one value for each entry of the action, or one for all."""
+        try:
+            values = np.broadcast_to(np.ravel(value).astype(float), self.actions.size).copy()
+        except (TypeError, ValueError):
+            values = np.array([np.nan])
+        if np.isnan(values).any():
+            raise ValueError(f"{name} must be a number, or one for each entry of the action, not {value!r}")
+        return values
+
+    def _bounds(self, limits: tuple[Any, Any] | None) -> tuple[Array, Array]:
+        low, high = self.actions.low, self.actions.high
+        if limits is None:
+            return low, high
+        if not hasattr(limits, "__len__") or len(limits) != 2:
+            raise ValueError(f"limits must be a pair (low, high), not {limits!r}")
+        lowest, highest = (self._entries("Each of limits", each) for each in limits)
+        if np.any(self.safe < lowest) or np.any(self.safe > highest):
+            raise ValueError(f"limits {limits!r} must be (low, high), with safe_action between them")
+        low, high = np.maximum(low, lowest), np.minimum(high, highest)
+        if self.actions.integer:
+            return np.ceil(low), np.floor(high)
+        # Rounding to the space's precision must not carry an action past a limit.
+        inner_low, inner_high = (bound.astype(self.actions.space.dtype) for bound in (low, high))
+        return (
+            np.where(inner_low < low, np.nextafter(inner_low, inner_high), inner_low).astype(float),
+            np.where(inner_high > high, np.nextafter(inner_high, inner_low), inner_high).astype(float),
+        )
+
+    def safe_action(self) -> Any:
+        """The safe action, which no hook or rate limit delays. The next action is limited from here."""
+        self._last = self.safe
+        return self.actions.read(self.safe)
+
+    def apply(self, observation: Any, proposal: Any) -> Array:
+        """The action to send in place of `proposal`, as a new vector."""
+        wanted = self._vector(proposal)
+        if self._override is not None:
+            replacement = self._override(observation, proposal)
+            proposed, wanted = wanted, wanted if replacement is None else self._vector(replacement)
+            self.overridden += bool((wanted != proposed).any())
+        allowed = np.minimum(np.maximum(wanted, self._last - self._change), self._last + self._change)
+        allowed = np.minimum(np.maximum(allowed, self._low), self._high)
+        self.limited += bool((allowed != wanted).any())
+        self._last = allowed.astype(self.actions.space.dtype).astype(float)
+        return self._last
+
+    def _vector(self, action: Any) -> Array:
+        vector = np.empty(self.actions.size)
+        self.actions.write(action, vector)
+        require_finite(self.actions.names, vector)
+        return vector
