@@ -1,0 +1,111 @@
+"""Learning from the logs of a real pendulum, judged on a physical model of the rig.
+
+    python -m benchmarks.rig FOLDER [--seeds 100 110]
+
+FOLDER holds energy_shaping.csv, sac.csv and ddp.csv: see docs/logs.md for their source.
+"""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import fewtrial as ft
+from fewtrial.agents.planner.questions import predict
+
+NAMES = ("energy_shaping", "sac", "ddp")
+PERIOD, AHEAD = 0.04, 10
+SETTINGS = {
+    "state": ["position", "velocity"],
+    "action": "torque",
+    "angles": "position",
+    "period": PERIOD,
+    "goal": {"position": np.pi, "velocity": 0},
+    "limits": {"torque": (-1, 1)},
+}
+
+
+def advance(position, velocity, torque, seconds, substeps):
+    """The physical model, which was fitted to ddp.csv."""
+    for _ in range(substeps):
+        acceleration = 5.72 * torque - 19.65 * np.sin(position) - 0.15 * velocity - 0.87 * np.tanh(10 * velocity)
+        velocity = velocity + acceleration * seconds / substeps
+        position = position + velocity * seconds / substeps
+    return position, velocity
+
+
+def wrapped(angle):
+    return (angle + np.pi) % (2 * np.pi) - np.pi
+
+
+def swing_up(act, noise=0.0):
+    """Distances from the top, over 10 s from hanging. `noise` is that of the velocity sensor, in rad/s."""
+    position = velocity = 0.0
+    rng, distances = np.random.default_rng(0), []
+    for _ in range(round(10 / PERIOD)):
+        torque = float(act(np.array([position, velocity + noise * rng.normal()]))[0])
+        assert abs(torque) <= 1
+        position, velocity = advance(position, velocity, torque, PERIOD, 20)
+        distances.append(abs(wrapped(position - np.pi)))
+    return np.array(distances)
+
+
+def holds(distances):
+    return distances[-round(2 / PERIOD) :].max() < 0.2
+
+
+def fit(folder, names, seed, **options):
+    with warnings.catch_warnings(action="ignore"):
+        return ft.fit([folder / f"{name}.csv" for name in names], seed=seed, **SETTINGS, **options)[0]
+
+
+def prediction_errors(folder, name):
+    """Median error in position 0.4 s ahead on one log: of a model of the other two, and of the physical one.
+
+    Both start from the same raw rows, those faster than 1 rad/s, and are given the logged torques.
+    """
+    agent = fit(folder, [other for other in NAMES if other != name], 0, effort=0.01)
+    model = agent.model()
+    times, position, velocity, torque = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1).T
+    interval = np.median(np.diff(times))
+    stride = round(PERIOD / interval)
+    rows = np.flatnonzero(np.abs(velocity[: -AHEAD * stride]) > 1)
+    truth = position[rows + AHEAD * stride]
+    physical = position[rows], velocity[rows]
+    for k in range(AHEAD * stride):
+        physical = advance(*physical, torque[rows + k], interval, 2)
+    learned = []
+    for row in rows:
+        start = agent.feature_map.at_start(np.array([position[row], velocity[row]]))
+        torques = torque[row : row + AHEAD * stride].reshape(AHEAD, stride).mean(axis=1, keepdims=True)
+        learned.append(predict(model, agent.feature_map, start, torques)[-1, 0])
+    return [np.median(np.abs(wrapped(each - truth))) for each in (np.array(learned), physical[0])]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 110), metavar=("FIRST", "END"))
+    options = parser.parse_args()
+    for name in NAMES:
+        ours, physical = prediction_errors(options.folder, name)
+        print(f"Left out {name}: error {ours:.3f} rad, physical model {physical:.3f}, ratio {ours / physical:.2f}")
+    held, seconds = [], []
+    for seed in range(*options.seeds):
+        started = time.process_time()
+        controller = fit(options.folder, NAMES, seed).controller()
+        seconds.append(time.process_time() - started)
+        clean, noisy = swing_up(controller.act), swing_up(controller.act, noise=0.2)
+        held.append([holds(clean), holds(noisy)])
+        arrival = PERIOD * (np.flatnonzero(clean >= 0.2)[-1] + 1)
+        print(f"Seed {seed}: {f'up after {arrival:.1f} s' if held[-1][0] else 'FAILED'}, ends {clean[-1]:.3f} rad off")
+    if held:
+        exact, with_noise = np.sum(held, axis=0)
+        print(f"Held in {exact} of {len(held)} seeds; {with_noise} with velocity noise of 0.2 rad/s.")
+        print(f"Median CPU time of a fit: {np.median(seconds):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
