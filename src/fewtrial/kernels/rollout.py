@@ -2,7 +2,8 @@
 
 Every quantity of the model is a weighted sum of rows of `values`:
 
-    1 | the state, clipped to the model's box | action codes | the mixture's gates | products | the state
+    1 | the state, clipped to the model's box | action codes | each circle halfway through the step
+      | the mixture's gates | products | the state
 
 A product multiplies two earlier rows. Only linear dynamics read the unclipped state, so that nothing else
 is extrapolated far beyond the data.
@@ -18,7 +19,9 @@ from fewtrial.kernels.policy import REACH, clip, decide
 
 REWARD, ENDING, FINAL_REWARD, CHANGES = range(4)  # the sums; one change follows for each column or circle
 LOW, HIGH, FLOOR, CEILING, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(8)  # rows of `columns`
-GAINED, STRANGE, ASTRAY, CLOSEST = range(4)  # rows of the result
+GAINED, STRANGE, ASTRAY, CLOSEST, LIVED, ROUGH = range(6)  # rows of the result
+# The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
+PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
 
 
 class World(NamedTuple):
@@ -27,6 +30,7 @@ class World(NamedTuple):
     categories: Array  # see policy.py
     channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
     columns: Array  # (8, columns): the box, the hard stops, the goal, the usual start, and sensor noise
+    half_turns: Array  # (circles, 1 + columns + codes): a linear guess at half of each circle's turn
     means: Array  # (components, columns)
     whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
     products: Array  # (count, 2)
@@ -36,13 +40,14 @@ class World(NamedTuple):
     shocks: Array  # (count, changes + columns): process noise, and standard normal numbers for the sensors
     reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
     familiar: float  # the distance from the nearest component that nearly all the data is within
-    link: int  # the reward is its sum s (0), highest - sqrt(s) (1), or the closeness to the goal (2)
+    link: int
 
 
 class Workspace(NamedTuple):
     values: Array
     sensed: Array
     gates: Array
+    last_codes: Array
     sums: Array
 
 
@@ -69,6 +74,19 @@ def _gate(world: World, z: Array, gates: Array, offsets: Array) -> Any:
 
 
 @inline_kernel
+def _turned(x: Any, y: Any, angle: Any) -> tuple[Any, Any]:
+    """A point near the unit circle, turned by an angle and drawn onto the circle."""
+    half = clip(angle, -np.pi, np.pi) * 0.5
+    square = half * half
+    cos = 1.0 - square * (0.5 - square * (1 / 24 - square * (1 / 720)))
+    sin = half * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
+    cos, sin = cos * cos - sin * sin, 2.0 * sin * cos
+    x, y = x * cos - y * sin, x * sin + y * cos
+    to_circle = maximum(1.5 - 0.5 * (x * x + y * y), 0.1)
+    return x * to_circle, y * to_circle
+
+
+@inline_kernel
 def _move(world: World, z: Array, sums: Array, shock: Array) -> None:
     for c in range(len(world.channels)):
         i, j = world.channels[c, 0], world.channels[c, 1]
@@ -76,20 +94,26 @@ def _move(world: World, z: Array, sums: Array, shock: Array) -> None:
         if j < 0:
             store(z, i, 0, clip(load(z, i, 0) + change, world.columns[FLOOR, i], world.columns[CEILING, i]))
             continue
-        half = clip(change, -np.pi, np.pi) * 0.5
-        square = half * half
-        cos = 1.0 - square * (0.5 - square * (1 / 24 - square * (1 / 720)))
-        sin = half * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
-        cos, sin = cos * cos - sin * sin, 2.0 * sin * cos
-        x, y = load(z, i, 0) * cos - load(z, j, 0) * sin, load(z, i, 0) * sin + load(z, j, 0) * cos
-        to_circle = maximum(1.5 - 0.5 * (x * x + y * y), 0.1)
-        store(z, i, 0, x * to_circle)
-        store(z, j, 0, y * to_circle)
+        cos, sin = _turned(load(z, i, 0), load(z, j, 0), change)
+        store(z, i, 0, cos)
+        store(z, j, 0, sin)
+
+
+@inline_kernel
+def _go_halfway(world: World, values: Array, halfway: Array) -> None:
+    for c in range(len(world.half_turns)):
+        angle = spread(np.float32(0.0))
+        for row in range(world.half_turns.shape[1]):
+            angle += load(values, row, 0) * world.half_turns[c, row]
+        cos, sin = load(values, 1 + world.channels[c, 0], 0), load(values, 1 + world.channels[c, 1], 0)
+        cos, sin = _turned(cos, sin, angle)
+        store(halfway, 2 * c, 0, cos)
+        store(halfway, 2 * c + 1, 0, sin)
 
 
 @inline_kernel
 def _reward(world: World, z: Array, codes: Array, fitted: Any) -> Any:
-    if world.link == 2:
+    if world.link == TO_GOAL:
         square = effort = spread(np.float32(0.0))
         for i in range(len(z)):
             miss = (load(z, i, 0) - world.columns[GOAL, i]) * world.columns[GOAL_WEIGHT, i]
@@ -97,8 +121,12 @@ def _reward(world: World, z: Array, codes: Array, fitted: Any) -> Any:
         for i in range(len(codes)):
             effort += load(codes, i, 0) * load(codes, i, 0)
         return 1.0 / (1.0 + square_root(square)) - effort * (0.02 / len(codes))
-    if world.link == 1:
+    if world.link == ROOT:
         fitted = world.reward_range[1] - square_root(abs(fitted))
+    elif world.link == EXPONENTIAL:
+        fitted = 1.0 / (1.0 - clip(fitted, -50.0, 50.0) * (1 / 1024))
+        for _ in range(10):
+            fitted *= fitted
     return clip(fitted, world.reward_range[0], world.reward_range[1])
 
 
@@ -118,21 +146,24 @@ def roll_out(
 
     GAINED is the expected return. STRANGE sums how far each state is outside the data, and ASTRAY how far
     from the usual start, each from 0 to 1 a step. CLOSEST is the nearest approach to an ending, from -1 to 1.
+    LIVED is the expected number of steps. ROUGH sums the squared changes of the action codes.
 
+    starts: (starts, columns, lanes)
     draws: (starts, 2): the member of the posterior, and the first shock. All lanes share them.
     script: if not empty, (horizon, codes) that are applied in place of the policies.
     record: if not empty, (columns + codes + 1, starts * horizon * lanes): receives the states, the codes and
         the chance of being alive after the step. GAINED is then only the final rewards.
     """
-    values, sums, size = work.values, work.sums, starts.shape[1]
+    values, sums, size = work.values, work.sums, len(work.sensed)
     z, first_product = values[len(values) - size :], len(values) - size - len(world.products)
     first_gate = first_product - len(world.means)
-    codes, gates = values[1 + size : first_gate], values[first_gate:first_product]
+    first_halfway = world.half_turns.shape[1]
+    codes, gates = values[1 + size : first_halfway], values[first_gate:first_product]
     for s in range(len(starts)):
         coefficients = world.coefficients[draws[s, 0]]
         for i in range(size):
-            store(z, i, 0, starts[s, i])
-        gained = strange = astray = reward = spread(np.float32(0.0))
+            store(z, i, 0, load(starts[s], i, 0))
+        gained = strange = astray = lived = rough = reward = spread(np.float32(0.0))
         alive, closest = gained + 1.0, gained - 1e9
         for t in range(horizon):
             shock = world.shocks[(draws[s, 1] + t) % len(world.shocks)]
@@ -147,6 +178,12 @@ def roll_out(
             if len(script):
                 for i in range(len(codes)):
                     store(codes, i, 0, script[t, i])
+            jump = spread(np.float32(0.0))
+            for i in range(len(codes)):
+                change = load(codes, i, 0) - load(work.last_codes, i, 0)
+                store(work.last_codes, i, 0, load(codes, i, 0))
+                jump += change * change
+            _go_halfway(world, values, values[first_halfway:])
             excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
             for p in range(len(world.products)):
                 left, right = load(values, world.products[p, 0], 0), load(values, world.products[p, 1], 0)
@@ -163,7 +200,9 @@ def roll_out(
                 final = clip(load(sums, FINAL_REWARD, 0), world.reward_range[2], world.reward_range[3])
                 gained += alive * (reward + ends * (final - reward))
                 alive *= 1.0 - ends
+                rough += alive * jump
                 closest = maximum(load(sums, ENDING, 0), closest)
+            lived += alive
             strange += alive * excess / (excess + 4.0)
             astray += alive * away / (away + 4.0 * size)
             if len(record):
@@ -182,6 +221,8 @@ def roll_out(
             _move(world, z, sums, shock)
         closest = minimum(closest, 2.0)
         store(result, GAINED, 0, load(result, GAINED, 0) + gained)
+        store(result, LIVED, 0, load(result, LIVED, 0) + lived)
+        store(result, ROUGH, 0, load(result, ROUGH, 0) + rough)
         store(result, STRANGE, 0, load(result, STRANGE, 0) + strange)
         store(result, ASTRAY, 0, load(result, ASTRAY, 0) + astray)
         store(result, CLOSEST, 0, load(result, CLOSEST, 0) + closest / (abs(closest) + 10.0))

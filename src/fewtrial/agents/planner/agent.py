@@ -27,6 +27,7 @@ MAX_FEATURES = 64
 FEWEST_STEPS = 10
 HORIZON = 200
 NOISE = 0.2
+SHORTEST = 120
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -166,12 +167,12 @@ class Planner(Agent):
             model = self._fit(self.experience, rng)
             reward = self._reward and partial(self.feature_map.reward, self._reward, model)
             timed_out = self.lengths[~self.terminations]
-            horizon = int(np.clip(timed_out.max() if len(timed_out) else HORIZON, 50, HORIZON))
+            horizon = int(np.clip(timed_out.max() if len(timed_out) else HORIZON, SHORTEST, HORIZON))
             best, explorer = self._policies_in(model)
             if reward or model.has_something_to_seek:
-                best = explorer = search(Objective(model, horizon, rng, False, reward), best, effort, rng)[0]
+                best = explorer = search(Objective(model, horizon, rng, False, reward), best, effort, rng)
             else:
-                explorer = search(Objective(model, horizon, rng, True, None), explorer, effort / 2, rng)[0]
+                explorer = search(Objective(model, horizon, rng, True, None), explorer, effort / 4, rng)
         plan.scaling[:] = model.coordinates.centre, model.coordinates.scale
         plan.weights[:, BEST], plan.weights[:, EXPLORER] = best, explorer
         plan.noise[0] = NOISE * min(1.0, 200 / plan.counts[SEEN]) ** (

@@ -20,6 +20,8 @@ class Coordinates:
         centre = features[0] + (features - features[0]).mean(axis=0)
         spread = (features - centre).std(axis=0)
         scale = np.where(spread > 0, spread, np.maximum(np.abs(centre), 1.0))
+        # Zero is usually where a law is symmetric, and needs the fewest terms.
+        centre[np.abs(centre) < spread] = 0.0
         circles = list(known_circles)
         centre[np.ravel(circles).astype(int)], scale[np.ravel(circles).astype(int)] = 0.0, 1.0
         free = [j for j in np.flatnonzero(spread > 0) if j not in np.ravel(circles)]

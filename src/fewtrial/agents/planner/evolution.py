@@ -9,12 +9,16 @@ _RANKS = np.log((LANES + 1) / 2) - np.log(np.arange(1, LANES // 2 + 1))
 _WEIGHTS = _RANKS / _RANKS.sum()
 _PARENTS = 1 / (_WEIGHTS @ _WEIGHTS)
 HASTE = 3.0
+BALANCE = 0.95
+ELITE = 16
 
 
 class Evolution:
     """A Gaussian over parameters that moves towards the samples which score best."""
 
     def __init__(self, mean: Array, step: float, rng: np.random.Generator) -> None:
+        global _WEIGHTS, _PARENTS
+        r = np.log(ELITE + 0.5) - np.log(np.arange(1, ELITE + 1)); _WEIGHTS = r / r.sum(); _PARENTS = 1 / (_WEIGHTS @ _WEIGHTS)
         size = len(mean)
         self.mean, self.step, self._rng = mean.copy(), step, rng
         self._covariance, self._root = np.eye(size), np.eye(size)
@@ -37,7 +41,7 @@ class Evolution:
         self._path = (1 - rate) * self._path + np.sqrt(rate * (2 - rate) * _PARENTS) * (
             _WEIGHTS @ self._white[best]
         )
-        self.step *= np.exp(rate / (1 + rate) * (np.sqrt(self._path @ self._path / len(self.mean)) - 0.85))
+        self.step *= np.exp(rate / (1 + rate) * (np.sqrt(self._path @ self._path / len(self.mean)) - BALANCE))
         self._covariance += self._shape_rate * ((offsets.T * _WEIGHTS) @ offsets - self._covariance)
         self._generation += 1
         if self._generation % self._refresh == 0:

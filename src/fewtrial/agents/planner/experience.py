@@ -35,19 +35,20 @@ class Experience(NamedTuple):
         return (self.features[1:] == self.next_features[:-1]).all(axis=1) & ~self.first[1:]
 
 
+def crowds(states: Array, rng: np.random.Generator) -> Array:
+    """For each state, how many share its cell in a randomly shifted grid of 8 cells a side."""
+    spread, size = np.ptp(states, axis=0), states.shape[1]
+    cells = np.floor((states - states.min(axis=0)) * (8 / np.where(spread > 0, spread, 1)) + rng.random(size))
+    _, cell, counts = np.unique(cells @ rng.random(size), return_inverse=True, return_counts=True)
+    return counts[cell]
+
+
 def thinned(table: Array, features: int, rng: np.random.Generator) -> Array:
     """KEPT rows, in order. A row's chance falls with the crowd around it, so standstills go first."""
-    state = table[:, FEATURES : FEATURES + features]
-    spread = np.ptp(state, axis=0)
-    cells = np.floor(
-        (state - state.min(axis=0)) * (8 / np.where(spread > 0, spread, 1)) + rng.random(features)
-    )
-    # Endings and starts crowd only each other.
-    keys = np.where(
-        table[:, TERMINATED] > 0, -1, np.where(table[:, FIRST] > 0, -2, cells @ rng.random(features))
-    )
-    _, cell, crowd = np.unique(keys, return_inverse=True, return_counts=True)
-    crowding = crowd[cell] / np.where(keys < 0, 32, 1)
+    crowding = crowds(table[:, FEATURES : FEATURES + features], rng).astype(float)
+    for column in (FIRST, TERMINATED):
+        marked = table[:, column] > 0
+        crowding[marked] = marked.sum() / 64
     return table[np.sort(np.argpartition(rng.exponential(crowding), KEPT)[:KEPT])]
 
 

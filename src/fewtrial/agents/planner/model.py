@@ -4,6 +4,8 @@ The mixture says how unfamiliar a state is. Its components also gate local laws,
 products of state and action to explain the dynamics and the reward.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fewtrial.agents.planner.coordinates import Coordinates, hard_stops
@@ -19,8 +21,9 @@ COMPONENTS = 6
 MEMBERS = 16
 MARGIN = 0.3  # how far the model's box reaches beyond the data, as a share of its range
 SHOCKS = 1024
-LOCAL = True
-NOISE = 1.0
+LOCAL = False
+LINKS = True
+NOISE = 0.3
 POSTERIOR = 1.0
 
 
@@ -52,12 +55,15 @@ class Model:
         self.starts = z[experience.first] if experience.first.any() else z[:1]
         self._fit_mixture(np.vstack([z, following[experience.terminated]]), rng)
         gates, distances = self.gates(z)
-        basis = Basis(np.hstack([z, codes.encode(experience.actions), gates]).T, gates.shape[1])
+        changes = self.coordinates.changes(z, following)
+        inputs = np.hstack([z, codes.encode(experience.actions)])
+        half_turns, halfway = self._halfway(inputs, changes)
+        basis = Basis(np.hstack([inputs, halfway, gates]).T, gates.shape[1])
+        self._variables = len(basis.variables)
         if not LOCAL:
             basis = Basis(basis.variables[: basis.first_gate])
         columns = self._columns(z, following, goal)
 
-        changes = self.coordinates.changes(z, following)
         free = (following > columns[rollout.FLOOR]) & (following < columns[rollout.CEILING])
         moved = self.coordinates.channels[:, 0]
         self.dynamics = [
@@ -67,12 +73,12 @@ class Model:
         self.reward, link, reward_range = self._fit_reward(basis, fit_reward)
         self.ending, final_reward, final_range = self._fit_ending(following)
         if goal is not None:
-            link, self.step_rewards = 2, np.array([0.0, 1.0])
+            link, self.step_rewards = rollout.TO_GOAL, np.array([0.0, 1.0])
         products, bounds, rows, coefficients = self._program([self.reward, self.ending, final_reward], rng)
         self.world = rollout.World(
             codes.categories,
             self.coordinates.channels,
-            *_single(columns, self.means, self._whiteners),
+            *_single(columns, half_turns, self.means, self._whiteners),
             products,
             bounds,
             rows,
@@ -84,6 +90,7 @@ class Model:
             1 + len(basis.variables) + (not LOCAL) * len(self.means) + len(products) + self.size,
             self.size,
             GATES,
+            codes.size,
             len(bounds) - 1,
         )
         self.workspace = rollout.Workspace(*(aligned((height, LANES), np.float32, 1.0) for height in heights))
@@ -100,6 +107,17 @@ class Model:
         distances = (((z - self.means[:, None]) @ self._whiteners.transpose(0, 2, 1)) ** 2).sum(axis=2).T
         closeness = (1 + distances) ** -2.0
         return closeness / closeness.sum(axis=1, keepdims=True), distances.min(axis=1)
+
+    def _halfway(self, inputs: Array, changes: Array) -> tuple[Array, Array]:
+        """A linear guess at half of each circle's turn, and the cosines and sines that it leads to.
+
+        Forces act throughout a step, so on a fast plant these explain it with fewer terms than its start does.
+        """
+        i, j = self.coordinates.channels[self.coordinates.channels[:, 1] >= 0].T
+        design = np.c_[np.ones(len(inputs)), inputs]
+        half_turns = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T @ changes[:, : len(i)]) / 2
+        points = (inputs[:, i] + 1j * inputs[:, j]) * np.exp(1j * design @ half_turns)
+        return half_turns.T, np.ascontiguousarray(points).view(float)
 
     def _columns(self, z: Array, following: Array, goal: Array | None) -> Array:
         columns, circle = np.zeros((8, self.size)), self.coordinates.on_circle
@@ -138,7 +156,21 @@ class Model:
         if not wanted:
             return Fit.constant(0.0), 0, np.zeros(2)
         low, high = seen.min(), seen.max()
-        return fit_sparse(basis, rewards, going), 0, np.array([2 * low - high, 2 * high - low])
+        span = high - low
+        fit = fit_sparse(basis, rewards, going)
+        options = [(np.abs(fit.residuals).sum(), fit, rollout.PLAIN, [low - span, high + span])]
+        if LINKS and options[0][0] > 0.005 * span * len(seen):
+            # Costs that are distances, and rewards that are bells, are simple only under another link.
+            top = max(high, 0.0)
+            links: dict[int, Any] = {rollout.ROOT: ((top - rewards) ** 2, lambda s: top - np.sqrt(np.abs(s)), 1 / (top - rewards + 0.1 * span))}
+            if low >= 0:
+                links[rollout.EXPONENTIAL] = (np.log(np.maximum(rewards, 1e-100)), np.exp, np.sqrt(np.abs(rewards)))
+            for link, (target, back, weights) in links.items():
+                fit = fit_sparse(basis, target, weights * going)
+                error = np.abs(back(np.minimum(target - fit.residuals, 50 if link == rollout.EXPONENTIAL else np.inf)) - rewards) @ going
+                options.append((1.25 * error, fit, link, [low - span, top if link == rollout.ROOT else high + span]))
+        _, fit, link, limits = min(options, key=lambda option: option[0])
+        return fit, link, np.array(limits)
 
     def _fit_ending(self, following: Array) -> tuple[Fit, Fit, Array]:
         """Where episodes end, the reward that they end with, and its range."""
@@ -152,7 +184,7 @@ class Model:
 
     def _program(self, leading: list[Fit], rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
         """The fits as the products, bounds, rows and coefficients of kernels/rollout.py."""
-        variables = self.size + self.codes.size + len(self.means)
+        variables = self._variables
         places: dict[Term, int] = {(): 0} | {(j,): 1 + j for j in range(variables)}
         products: list[tuple[int, int]] = []
 
@@ -178,7 +210,7 @@ class Model:
         by_state = any(
             j < self.size or j >= self.size + self.codes.size for t in self.reward.terms for j in t
         )
-        return by_state or len(self.final_rewards) > 0 or self.world.link == 2
+        return by_state or len(self.final_rewards) > 0 or self.world.link == rollout.TO_GOAL
 
     def roll_out(
         self,
@@ -190,9 +222,11 @@ class Model:
         script: Array | None = None,
     ) -> Array:
         """The rows of `rollout.roll_out`'s result, as means over the starts. `policies` is (lanes, parameters)."""
-        weights, result = aligned(policies.shape[::-1], np.float32), np.zeros((4, LANES), np.float32)
+        weights, result = aligned(policies.shape[::-1], np.float32), np.zeros((6, LANES), np.float32)
         weights[:] = policies.T
         nothing = result[:0]
+        if starts.ndim == 2:
+            starts = np.repeat(starts.astype(np.float32)[:, :, None], LANES, axis=2)
         script, starts = _single(nothing if script is None else script, starts)
         record = nothing if record is None else record
         rollout.roll_out(self.world, self.workspace, weights, script, starts, draws, horizon, result, record)

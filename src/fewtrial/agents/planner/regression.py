@@ -11,13 +11,13 @@ from fewtrial.kernels.stepwise import select
 
 Term = tuple[int, ...]  # the base variables that are multiplied, in order; () is the constant
 
-MOST_TERMS = 24
+MOST_TERMS = 40
 MAX_DEGREE = 5
 ROUNDS = 5
 SHORTLIST = 32
 PRECISION = 3e-3  # a misfit below this share of the target's spread is not worth a term
-RIDGE = 1e-7
-COST = 12.0
+RIDGE = 1e-6
+COST = 4.0
 _MOST_CANDIDATES = 1200
 
 
@@ -69,17 +69,18 @@ class Basis:
         return COST * (len(term) - 0.6)
 
 
-def fit_sparse(basis: Basis, target: Array, usable: Array) -> Fit:
-    """Fit `target` on the `usable` rows with few terms, little swayed by outliers.
+def fit_sparse(basis: Basis, target: Array, importance: Array) -> Fit:
+    """Fit `target` with few terms, on rows of the given `importance`, little swayed by outliers.
 
     Each round shortlists the products of the present terms that best explain what is left, and lets stepwise
     regression choose among them.
     """
+    usable = importance > 0
     count = int(usable.sum())
     if count < 4 or np.ptp(target[usable]) < 1e-12 * np.abs(target[usable]).max(initial=1e-30):
         value = float(target[usable].mean()) if count else 0.0
         return Fit.constant(value)._replace(residuals=(target - value) * usable)
-    weights = usable.astype(float)
+    weights = prior = importance / importance[usable].mean()
     most = min(MOST_TERMS, 2 + count // 4)
     terms: list[Term] = [()]
     residuals = target - target[usable].mean()
@@ -99,9 +100,10 @@ def fit_sparse(basis: Basis, target: Array, usable: Array) -> Fit:
         picked, before = np.flatnonzero(chosen), terms
         terms, coefficients = [pool[k] for k in picked], gram[picked, -1]
         residuals = (target - coefficients @ basis.values(terms)) * usable
+        weights = prior
         for _ in range(3):
             variance = (weights @ residuals**2 + floor) / count
-            weights = usable * np.minimum(1.0, 9 * variance / (residuals**2 + 1e-300))
+            weights = np.minimum(prior, 9 * variance / (residuals**2 + 1e-300))
         if (turn and terms == before) or variance * count < 1.5 * floor:
             break
     variance = weights @ residuals**2 / max(count - len(terms), 1)
@@ -110,9 +112,14 @@ def fit_sparse(basis: Basis, target: Array, usable: Array) -> Fit:
 
 
 def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -> list[Term]:
-    parents = [*terms, *basis.children(())[: basis.first_gate]]
-    offspring = dict.fromkeys(itertools.chain.from_iterable(map(basis.children, parents)))
-    candidates = [term for term in offspring if term not in terms][:_MOST_CANDIDATES]
+    linear = basis.children(())[: basis.first_gate]
+    shorter = (term[:i] + term[i + 1 :] for term in terms for i in range(len(term)))
+    offspring: dict[Term, None] = {}
+    for parent in itertools.chain(terms, linear, shorter, *map(basis.children, linear)):
+        if len(offspring) < _MOST_CANDIDATES:
+            offspring.update(dict.fromkeys(basis.children(parent)))
+    present_terms = set(terms)
+    candidates = [term for term in offspring if term not in present_terms]
     if len(candidates) <= SHORTLIST:
         return candidates
     present, values = basis.values(terms) * root, basis.values(candidates)
