@@ -11,7 +11,7 @@ from fewtrial.agents.base import Agent, enlarged
 from fewtrial.agents.memory import Memory
 from fewtrial.kernels import igmnq, mixture_state
 from fewtrial.kernels.igmnq import ENDING, FEATURES, HELD, HOLD, RING, SEEN, TRUNCATED, WAITING
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.jit import Array, bind
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
@@ -21,7 +21,7 @@ _FEW_ACTIONS = 5  # with more, a mixture for each would get too few components a
 # Option: its check and limits, and its value in the presets "default" and "paper".
 _OPTIONS: dict[str, tuple[Any, ...]] = {
     "discount": (real, 0, 0.9999, 0.98, 0.95),
-    "trace_decay": (real, 0, 1, 0.95, 0.9),
+    "trace_decay": (real, 0, 1, 0.9, 0.9),
     "learning_rate": (real, 0.001, 1, 1.0, 1.0),
     "action_gap": (real, 0, 0.95, 0.6, 0.0),
     "epsilon": (real, 0, 1, 0.2, 0.1),
@@ -34,9 +34,9 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
 _PRESETS: dict[str, dict[str, Any]] = {
     # The targets move as the policy improves, so each component follows only its latest rows. The high floor
     # keeps it from collapsing onto the single trajectory that those rows lie on.
-    "default": {"floor": 0.02, "max_support": 20, "horizon": 1500},
+    "default": {"floor": 0.02, "max_support": 20, "horizon": 5000},
     # Equation 13 with tau = 0.1. Nothing is forgotten, but a component whose prior keeps falling is removed.
-    "paper": {"threshold": -2 * math.log(0.1), "min_share": 0.1},
+    "paper": {"threshold": -2 * math.log(0.1), "min_share": 0.1, "width": 0.2, "floor": 0.01},
 }
 
 
@@ -147,14 +147,20 @@ class IGMNQ(Agent):
         stored = self.state.q
         return stored.max() - (1 - self.options["action_gap"]) * (stored.max() - stored)
 
+    def compile(self) -> None:
+        super().compile()
+        bind(igmnq.back_up, self.state)
+
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"components": self.n_components}
 
     def _cut_episode(self) -> None:
         m = self.state
         m.steps[(m.counts[SEEN] - 1) % len(m.steps), ENDING], m.counts[HOLD] = TRUNCATED, 0
-        if m.counts[WAITING]:
-            igmnq.catch_up(m)
+        self._reflect()
+
+    def _reflect(self) -> None:
+        igmnq.back_up(self.state)
 
     def _grown(self) -> igmnq.Values:
         m = self.state

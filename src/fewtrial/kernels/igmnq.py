@@ -24,7 +24,7 @@ from fewtrial.kernels.mixture_state import Mixture, member
 from fewtrial.kernels.random import integer, uniform
 
 RING = 2**16  # steps kept for replay
-INTERVAL = 50  # new steps that are backed up together, unless the episode ends first
+INTERVAL = 100  # new steps that are backed up together, unless the episode ends first
 STRETCH = 20  # old steps that are replayed together
 REPLAY_STEPS = 20_000  # after this many steps, half as much is replayed
 LARGEST = 1e90  # of a feature or a reward; the mixture takes ten more powers of ten
@@ -139,44 +139,49 @@ def _expected(m: Values, x: Array) -> float:
     return value
 
 
+@inline_kernel
+def _target(m: Values, step: Array, last: bool, V: float, G: float) -> tuple[int, float, float]:
+    """Equation 1 with a lambda-return: write the row to be learned, given V and G of the step after.
+
+    Returns the row's mixture, and the V and G that the step before needs.
+    """
+    s = m.settings[0]
+    size = (len(step) - FEATURES - m.choices.shape[1]) // 2
+    x, action = step[FEATURES : FEATURES + size], step[FEATURES + size : -size]
+    if last or step[ENDING] != GOES_ON:
+        V = G = 0.0 if step[ENDING] == TERMINATED else _expected(m, step[-size:])
+    G = step[REWARD] + s.discount * ((1.0 - s.trace_decay) * V + s.trace_decay * G)
+
+    evaluate(m, x)
+    a = nearest_choice(m.choices, action)
+    V, shortfall = _attainable(m, m.q[best(m.q)]), _shortfall(m, a)
+    A = V - shortfall
+    m.row[-1] = A + s.learning_rate * (G - s.action_gap * shortfall - A)
+    if s.sarsa:
+        V -= (1.0 - s.action_gap) * shortfall
+    elif shortfall > 0.0:
+        G = V  # Watkins's cut: what followed an exploring action says nothing of the greedy policy
+    return _address(m, x, action, a), V, G
+
+
 @kernel
-def back_up(m: Values, stop: int, length: int) -> None:
-    """Equation 1 with lambda-returns, for the `length` steps before step `stop`."""
-    s, action_size = m.settings[0], m.choices.shape[1]
-    size = (m.steps.shape[1] - FEATURES - action_size) // 2
-    V = G = 0.0
-    for t in range(stop - 1, stop - 1 - length, -1):
-        step = m.steps[t % RING]
-        x, action = step[FEATURES : FEATURES + size], step[FEATURES + size : -size]
-        if step[ENDING] != GOES_ON or t == stop - 1:
-            V = G = 0.0 if step[ENDING] == TERMINATED else _expected(m, step[-size:])
-        G = step[REWARD] + s.discount * ((1.0 - s.trace_decay) * V + s.trace_decay * G)
+def back_up(m: Values) -> None:
+    """Learn the waiting steps from last to first, and then random stretches of old ones in the same way.
 
-        evaluate(m, x)
-        a = nearest_choice(m.choices, action)
-        V, shortfall = _attainable(m, m.q[best(m.q)]), _shortfall(m, a)
-        mixture, A = member(m.mixtures, _address(m, x, action, a)), V - shortfall
-        m.row[-1] = A + s.learning_rate * (G - s.action_gap * shortfall - A)
-        learn_row(mixture, m.row)
-
-        if s.sarsa:
-            V -= (1.0 - s.action_gap) * shortfall
-        elif shortfall > 0.0:
-            G = V  # Watkins's cut: what followed an exploring action says nothing of the greedy policy
-
-
-@kernel
-def catch_up(m: Values) -> None:
-    """Back up the waiting steps, then replay some old ones."""
-    seen, waiting = m.counts[SEEN], m.counts[WAITING]
-    back_up(m, seen, waiting)
+    Python calls this when `learn` asks. Called from there, it would be compiled anew into every loop.
+    """
+    seen, length = m.counts[SEEN], m.counts[WAITING]
+    stop, kept = seen, min(seen, RING)
+    to_replay = int(length * m.settings[0].replay / (1.0 + seen / REPLAY_STEPS))
+    while length:
+        V = G = 0.0
+        for t in range(stop - 1, stop - 1 - length, -1):
+            mixture, V, G = _target(m, m.steps[t % RING], t == stop - 1, V, G)
+            learn_row(member(m.mixtures, mixture), m.row)
+        length = min(to_replay, STRETCH, kept)
+        stop = seen - integer(m.random, kept - length + 1)
+        to_replay -= length
     m.counts[WAITING] = 0
-    kept = min(seen, RING)
-    remaining = int(waiting * m.settings[0].replay / (1.0 + seen / REPLAY_STEPS))
-    while remaining > 0:
-        length = min(remaining, STRETCH, kept)
-        back_up(m, seen - integer(m.random, kept - length + 1), length)
-        remaining -= length
 
 
 @inline_kernel
@@ -188,6 +193,7 @@ def _limited(value: float) -> float:
 def learn(
     m: Values, x: Array, action: Array, reward: float, next_x: Array, terminated: bool, truncated: bool
 ) -> bool:
+    """Store a step. Returns whether it is time for `back_up`, or the ring may have to grow."""
     step = m.steps[m.counts[SEEN] % RING]
     step[REWARD] = reward
     step[ENDING] = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
@@ -201,6 +207,4 @@ def learn(
     m.counts[WAITING] += 1
     if terminated or truncated:
         m.counts[HOLD] = 0
-    if terminated or truncated or m.counts[WAITING] >= INTERVAL:
-        catch_up(m)
-    return len(m.steps) < RING and m.counts[SEEN] >= len(m.steps)
+    return terminated or truncated or m.counts[WAITING] >= INTERVAL or m.counts[SEEN] == len(m.steps)
