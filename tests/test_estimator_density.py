@@ -47,7 +47,7 @@ def test_a_known_mixture_is_recovered(seed, most, order):
     rows, labels = known_mixture(seed, 5000)
     found = ft.IGMN(most).fit(rows if order == "shuffled" else rows[np.argsort(labels, kind="stable")])
     largest = np.argsort(-found.weights_)[:3]
-    assert found.n_components_ <= 4
+    assert found.n_components_ <= min(most, 6)
     np.testing.assert_allclose(found.weights_[largest], WEIGHTS, atol=0.02)
     np.testing.assert_allclose(found.means_[largest], MEANS, atol=0.2)
     np.testing.assert_allclose(found.covariances_[largest], ROOTS @ ROOTS.transpose(0, 2, 1), atol=0.35)

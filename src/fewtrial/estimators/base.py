@@ -30,7 +30,7 @@ def require_usable(rows: Floats, noun: str, names: Any = None, allow_nan: bool =
         raise ValueError(
             f"{noun} holds {value} in row {row}, column {name!r}; values must lie within ±{LARGEST:g}"
         )
-    return np.require(rows, requirements="CWA")
+    return np.require(rows, requirements=["C", "W", "A"])
 
 
 class MixtureEstimator(BaseEstimator):

@@ -172,8 +172,8 @@ class IGMN(DensityMixin, ClusterEstimator):
         for group in np.split(order, changes):
             gaps = missing[group[0]]
             if gaps.any():
-                known = np.flatnonzero(~gaps).tolist()
-                recalled = self._recall(known, rows[np.ix_(group, known)], covariances, full=False)
+                known = np.flatnonzero(~gaps)
+                recalled = self._recall(known.tolist(), rows[np.ix_(group, known)], covariances, full=False)
                 rows[np.ix_(group, gaps)] = recalled.mean
         frame: Any = X
         return type(frame)(rows, index=frame.index, columns=frame.columns) if hasattr(X, "iloc") else rows

@@ -75,7 +75,7 @@ class IGMNRegressor(MultiOutputMixin, RegressorMixin, MixtureEstimator):
             capacity = options.whole("max_components", self.max_components, 1)
             self._begin(X, new_regressor(self._allocate(rows.shape[1], capacity, inputs=inputs.shape[1])))
             self.n_outputs_, self._flat, self._linear = outputs.shape[1], targets.ndim == 1, linear
-            vars(self).pop("_stream", None)
+            self.__dict__.pop("_stream", None)
         elif outputs.shape[1] != self.n_outputs_:
             raise ValueError(f"y must have {self.n_outputs_} columns, as before, not {outputs.shape[1]}")
         learn_examples(self._model, rows, self._linear)

@@ -9,8 +9,6 @@ Rows are contiguous float64, inputs first, and no larger than `mixture_state.LAR
 
 import math
 
-import numpy as np
-
 from fewtrial.kernels.jit import Array, kernel
 from fewtrial.kernels.mixture_component import create, factorise, remove, split, update
 from fewtrial.kernels.mixture_merge import cheapest_pair, merge
@@ -28,6 +26,7 @@ from fewtrial.kernels.mixture_state import (
     SUPPORT,
     VARIANCE,
     WEIGHT,
+    Index,
     Mixture,
     step,
 )
@@ -160,7 +159,7 @@ def _splits(m: Mixture, k: int, slot: int, x: Array) -> bool:
     size, capacity = m.mean.shape
     done = False
     if k >= 0 and k != slot and m.tally[SUPPORT, k] > max(size * size / 2, 2 * _total_support(m) / capacity):
-        measure(m.mean, m.factor, m.lanes, m.state[0].count, x, np.int64(0), size)
+        measure(m.mean, m.factor, m.lanes, m.state[0].count, x, Index(0), size)
         done = 0 < m.lanes[DISTANCE, k] < 4 * m.state[0].threshold
     if done:
         split(m, k, slot, x)
@@ -175,7 +174,7 @@ def absorb(m: Mixture, x: Array, nearest: float) -> int:
     Returns the slot of a component that was started at x, or -1.
     """
     state, weight, chosen = m.state[0], m.lanes[WEIGHT], m.lanes[DISTANCE]
-    found, total, parent = 0, 0.0, np.int64(-1)
+    found, total, parent = 0, 0.0, Index(-1)
     for k in range(state.count):
         chosen[found] = k
         found += weight[k] > NEGLIGIBLE
@@ -204,8 +203,8 @@ def absorb(m: Mixture, x: Array, nearest: float) -> int:
 def learn(m: Mixture, x: Array) -> None:
     """Learn one row."""
     observe(m, x)
-    measure(m.mean, m.factor, m.lanes, m.state[0].count, x, np.int64(0), len(m.mean))
-    absorb(m, x, weigh(m.lanes, m.tally, np.int64(LOG_DET), m.state[0].count)[2])
+    measure(m.mean, m.factor, m.lanes, m.state[0].count, x, Index(0), len(m.mean))
+    absorb(m, x, weigh(m.lanes, m.tally, Index(LOG_DET), m.state[0].count)[2])
 
 
 @kernel

@@ -14,6 +14,7 @@ from fewtrial.kernels.mixture_state import (
     LOG_DET,
     SUPPORT,
     WEIGHT,
+    Index,
     Mixture,
     allocate,
     masses,
@@ -31,8 +32,8 @@ def learn_classes(stacked: Mixture, rows: Array, labels: Array) -> None:
             m = member(stacked, label)
             observe(m, x)
             if label == labels[n]:
-                measure(m.mean, m.factor, m.lanes, m.state[0].count, x, np.int64(0), len(x))
-                absorb(m, x, weigh(m.lanes, m.tally, np.int64(LOG_DET), m.state[0].count)[2])
+                measure(m.mean, m.factor, m.lanes, m.state[0].count, x, Index(0), len(x))
+                absorb(m, x, weigh(m.lanes, m.tally, Index(LOG_DET), m.state[0].count)[2])
 
 
 @kernel
@@ -40,8 +41,8 @@ def score_rows(m: Mixture, rows: Array, scores: Array, posteriors: Array) -> Non
     """Write log Σ sp N(x) for each row, and its posteriors to as many columns as that array has."""
     count, size = m.state[0].count, len(m.mean)
     for n in range(len(rows)):
-        measure(m.mean, m.factor, m.lanes, count, rows[n], np.int64(0), size)
-        total, least, _ = weigh(m.lanes, m.tally, np.int64(LOG_DET), count)
+        measure(m.mean, m.factor, m.lanes, count, rows[n], Index(0), size)
+        total, least, _ = weigh(m.lanes, m.tally, Index(LOG_DET), count)
         scores[n] = math.log(total) - (least + size * math.log(2 * math.pi)) / 2
         for k in range(posteriors.shape[1]):
             posteriors[n, k] = m.lanes[WEIGHT, k] / total

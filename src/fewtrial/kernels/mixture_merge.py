@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fewtrial.kernels.jit import kernel
 from fewtrial.kernels.mixture_component import decompose, factorise, remove
 from fewtrial.kernels.mixture_recall import measure
@@ -16,6 +14,7 @@ from fewtrial.kernels.mixture_state import (
     PRIOR,
     SHARE,
     SUPPORT,
+    Index,
     Mixture,
     step,
 )
@@ -39,13 +38,14 @@ def _pool(m: Mixture, a: int, b: int) -> tuple[float, float]:
 def partner(m: Mixture, a: int) -> tuple[int, float]:
     """The other component that best explains a's mean, and the cost of merging the two.
 
-    The cost is twice the log-likelihood that their rows lose if one Gaussian stands for both.
+    The cost is twice the log-likelihood that their rows lose if one Gaussian stands for both. In a density (a
+    mixture without outputs) the rows also save naming their component, so overlapping ones merge for free.
     """
     tally, count, size = m.tally, m.state[0].count, len(m.mean)
     point = m.square[size + 1]
     for i in range(size):
         point[i] = m.mean[i, a]
-    measure(m.mean, m.factor, m.lanes, count, point, np.int64(0), size)
+    measure(m.mean, m.factor, m.lanes, count, point, Index(0), size)
     b, least = (a + 1) % count, math.inf
     for k in range(count):
         cost = m.lanes[DISTANCE, k] + tally[LOG_DET, k]
@@ -57,7 +57,11 @@ def partner(m: Mixture, a: int) -> tuple[int, float]:
         for j in range(i + 1):
             m.square[i, j] += share * m.moments[INITIAL, i, j]
     log_det = decompose(m.square, m.columns[FLOOR])
-    return b, support * (log_det - (1 - w) * tally[LOG_DET, a] - w * tally[LOG_DET, b])
+    cost = support * (log_det - (1 - w) * tally[LOG_DET, a] - w * tally[LOG_DET, b])
+    if m.state[0].inputs == size:
+        for k in (a, b):
+            cost -= 2 * tally[SUPPORT, k] * math.log(support / tally[SUPPORT, k])
+    return b, cost
 
 
 @step
@@ -83,7 +87,7 @@ def cheapest_pair(m: Mixture) -> tuple[int, int]:
     Trying all pairs would cost K² D³.
     """
     state = m.state[0]
-    a = kept = freed = np.int64(0)
+    a = kept = freed = Index(0)
     for k in range(state.count):
         if m.tally[SUPPORT, k] < m.tally[SUPPORT, a]:
             a = k
@@ -100,7 +104,7 @@ def cheapest_pair(m: Mixture) -> tuple[int, int]:
 def simplify(m: Mixture, most: int) -> None:
     """Merge the neighbours that one Gaussian explains as well, best first, and go on down to `most`.
 
-    To stay apart, two components must repay the cost of their parameters and of naming one for each row.
+    To stay apart, two components must repay the cost of their parameters, as in Akaike's criterion.
     Run this on a copy. Done while learning, it would join clusters before their rows can tell them apart.
     """
     state, tally, size = m.state[0], m.tally, len(m.mean)
@@ -110,7 +114,7 @@ def simplify(m: Mixture, most: int) -> None:
     state.max_support = math.inf  # a merged component keeps the weight of its parts
     settled = False
     while state.count > 1:
-        a = np.int64(0)
+        a = Index(0)
         for k in range(state.count):
             if saving[k] > saving[a]:
                 a = k
@@ -121,10 +125,7 @@ def simplify(m: Mixture, most: int) -> None:
             for k in range(state.count):
                 saving[k] = math.inf
         b, cost = partner(m, a)
-        support = tally[SUPPORT, a] + tally[SUPPORT, b]
-        naming = tally[SUPPORT, a] * math.log(support / tally[SUPPORT, a])
-        naming += tally[SUPPORT, b] * math.log(support / tally[SUPPORT, b])
-        known, saving[a] = saving[a], 2 * naming + (size + 1) * (size + 2) - cost
+        known, saving[a] = saving[a], (size + 1) * (size + 2) - cost
         if not saving[a] < known and (saving[a] >= 0 or state.count > most or math.isnan(saving[a])):
             a, b = max(a, b), min(a, b)  # rounding decides which of a pair is found first
             merge(m, b, a)

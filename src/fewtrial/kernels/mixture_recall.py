@@ -16,6 +16,7 @@ from fewtrial.kernels.mixture_state import (
     LOG_SUPPORT,
     RESIDUAL,
     WEIGHT,
+    Index,
     Mixture,
     step,
 )
@@ -75,8 +76,8 @@ def weigh(lanes: Array, tally: Array, log_det: int, count: int) -> tuple[float, 
         d2 = distance[k] if distance[k] < FARTHEST else FARTHEST
         cost = d2 + volume[k] - 2 * (log_support[k] + credit[k])
         weight[k] = cost
-        cheapest = min(cheapest, _ordered(np.float64(cost).view(np.int64)))
-        nearest = min(nearest, np.float64(d2).view(np.int64))
+        cheapest = min(cheapest, _ordered(np.float64(cost).view(Index)))
+        nearest = min(nearest, np.float64(d2).view(Index))
     least = np.int64(_ordered(cheapest)).view(np.float64)
     total = 0.0
     for k in range(count):
@@ -113,8 +114,8 @@ def recall(m: Mixture, x: Array, out: Array) -> float:
         for i in range(len(m.mean) - inputs):
             out[i] = 0.0
         return math.inf
-    measure(m.mean, m.factor, m.lanes, count, x, np.int64(0), inputs)
-    total, _, nearest = weigh(m.lanes, m.tally, np.int64(LOG_DET_INPUTS), count)
+    measure(m.mean, m.factor, m.lanes, count, x, Index(0), inputs)
+    total, _, nearest = weigh(m.lanes, m.tally, Index(LOG_DET_INPUTS), count)
     for i in range(inputs, len(m.mean)):
         out[i - inputs] = regress(m.mean, m.factor, m.lanes, count, i) / total
     return nearest

@@ -26,12 +26,14 @@ from fewtrial.kernels.mixture_state import (
     SHARE,
     SPREAD,
     WEIGHT,
+    Index,
     Mixture,
     step,
 )
 
 CREDIT_RATE = 0.4
 LEAST_CREDIT = -100.0
+OPTIMISM = 1.15  # on the blend: the mixture that made the errors knew less than the present one
 Z_90 = 1.6448536269514722
 # Rows of `record`. The blend is Σ u v / Σ u², with u = mixture - trend and v = truth - trend.
 BLEND, AGREEMENT, DIFFERENCE, STRETCH, TREND_VARIANCE, TREND_ROWS = range(6)
@@ -134,7 +136,7 @@ def _score(r: Regressor, y: Array) -> None:
         record[AGREEMENT, i] += rate * (weight * u * v - record[AGREEMENT, i])
         record[DIFFERENCE, i] += rate * (weight * u * u - record[DIFFERENCE, i])
         if record[DIFFERENCE, i] > 0:
-            record[BLEND, i] = min(max(record[AGREEMENT, i] / record[DIFFERENCE, i], 0.0), 1.0)
+            record[BLEND, i] = min(max(OPTIMISM * record[AGREEMENT, i] / record[DIFFERENCE, i], 0.0), 1.0)
 
 
 @vector_kernel
@@ -155,7 +157,7 @@ def _assign_credit(m: Mixture, x: Array) -> float:
     count, weight, gate, credit = m.state[0].count, m.lanes[WEIGHT], m.lanes[GATE], m.tally[CREDIT]
     claimed = _copy_and_sum(gate, weight, count)
     measure(m.mean, m.factor, m.lanes, count, x, m.state[0].inputs, len(x))
-    total, _, nearest = weigh(m.lanes, m.tally, np.int64(LOG_DET), count)
+    total, _, nearest = weigh(m.lanes, m.tally, Index(LOG_DET), count)
     gain, loss = CREDIT_RATE / total, CREDIT_RATE / claimed
     for k in range(count):
         credit[k] = min(max(credit[k] + gain * weight[k] - loss * gate[k], LEAST_CREDIT), 0.0)

@@ -16,6 +16,9 @@ from fewtrial.kernels.jit import Array, Function, _compile, inline_kernel
 LARGEST = 1e100  # of a value in a row; squares and their sums must stay finite
 MAX_BYTES = 2**30
 
+# Numba compiles a kernel anew for each literal that it is passed, unless the literal is wrapped in this.
+Index: Any = np.int64
+
 _SETTINGS = ["threshold", "width", "floor", "max_support", "horizon", "min_share", "min_support", "haste"]
 _COUNTERS = ["inputs", "adaptive", "patience", "count", "rows", "rescaled", "merged", "cursor"]
 STATE = np.dtype([(name, "f8") for name in _SETTINGS] + [(name, "i8") for name in _COUNTERS])
