@@ -16,7 +16,7 @@ import fewtrial as ft
 from fewtrial.agents.planner.questions import predict
 
 NAMES = ("energy_shaping", "sac", "ddp")
-PERIOD, AHEAD = 0.04, 10
+PERIOD, AHEAD, HOLD = 0.04, 10, 50  # seconds, then steps
 SETTINGS = {
     "state": ["position", "velocity"],
     "action": "torque",
@@ -30,7 +30,9 @@ SETTINGS = {
 def advance(position, velocity, torque, seconds, substeps):
     """The physical model, which was fitted to ddp.csv."""
     for _ in range(substeps):
-        acceleration = 5.72 * torque - 19.65 * np.sin(position) - 0.15 * velocity - 0.87 * np.tanh(10 * velocity)
+        acceleration = (
+            5.72 * torque - 19.65 * np.sin(position) - 0.15 * velocity - 0.87 * np.tanh(10 * velocity)
+        )
         velocity = velocity + acceleration * seconds / substeps
         position = position + velocity * seconds / substeps
     return position, velocity
@@ -41,19 +43,21 @@ def wrapped(angle):
 
 
 def swing_up(act, noise=0.0):
-    """Distances from the top, over 10 s from hanging. `noise` is that of the velocity sensor, in rad/s."""
-    position = velocity = 0.0
-    rng, distances = np.random.default_rng(0), []
+    """States and torques over 10 s from hanging. `noise` is that of the velocity sensor, in rad/s."""
+    rng, states, torques = np.random.default_rng(0), [(0.0, 0.0)], []
     for _ in range(round(10 / PERIOD)):
-        torque = float(act(np.array([position, velocity + noise * rng.normal()]))[0])
-        assert abs(torque) <= 1
-        position, velocity = advance(position, velocity, torque, PERIOD, 20)
-        distances.append(abs(wrapped(position - np.pi)))
-    return np.array(distances)
+        torques.append(float(act(np.add(states[-1], [0, noise * rng.normal()]))[0]))
+        assert abs(torques[-1]) <= 1
+        states.append(advance(*states[-1], torques[-1], PERIOD, 20))
+    return np.array(states), np.array(torques)
 
 
-def holds(distances):
-    return distances[-round(2 / PERIOD) :].max() < 0.2
+def away(states):
+    return np.abs(wrapped(states[:, 0] - np.pi)) >= 0.2
+
+
+def holds(states):
+    return not away(states[-HOLD:]).any()
 
 
 def fit(folder, names, seed, **options):
@@ -91,16 +95,22 @@ def main():
     options = parser.parse_args()
     for name in NAMES:
         ours, physical = prediction_errors(options.folder, name)
-        print(f"Left out {name}: error {ours:.3f} rad, physical model {physical:.3f}, ratio {ours / physical:.2f}")
+        print(
+            f"Left out {name}: error {ours:.3f} rad, physical model {physical:.3f}, ratio {ours / physical:.2f}"
+        )
     held, seconds = [], []
     for seed in range(*options.seeds):
         started = time.process_time()
         controller = fit(options.folder, NAMES, seed).controller()
         seconds.append(time.process_time() - started)
-        clean, noisy = swing_up(controller.act), swing_up(controller.act, noise=0.2)
-        held.append([holds(clean), holds(noisy)])
-        arrival = PERIOD * (np.flatnonzero(clean >= 0.2)[-1] + 1)
-        print(f"Seed {seed}: {f'up after {arrival:.1f} s' if held[-1][0] else 'FAILED'}, ends {clean[-1]:.3f} rad off")
+        states, torques = swing_up(controller.act)
+        held.append([holds(states), holds(swing_up(controller.act, noise=0.2)[0])])
+        outcome = (
+            f"up after {PERIOD * (np.flatnonzero(away(states))[-1] + 1):.1f} s" if held[-1][0] else "FAILED"
+        )
+        print(
+            f"Seed {seed}: {outcome}; the torque's deviation over the last 2 s is {torques[-HOLD:].std():.2f} N m"
+        )
     if held:
         exact, with_noise = np.sum(held, axis=0)
         print(f"Held in {exact} of {len(held)} seeds; {with_noise} with velocity noise of 0.2 rad/s.")

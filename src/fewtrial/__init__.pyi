@@ -33,3 +33,5 @@ from .rig.plant import Rig as Rig
 from .rig.running import RunReport as RunReport
 from .rig.running import run as run
 from .rig.serial_plant import SerialPlant as SerialPlant
+from .export.header import ExportReport as ExportReport
+from .export.header import export_c as export_c

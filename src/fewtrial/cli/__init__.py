@@ -5,6 +5,8 @@ ValueError, TypeError or OSError for a user's mistake. Its module imports nothin
 `--help` imports it too.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -30,6 +32,7 @@ app.command("fewtrial.cli.train:train", help="Learn a controller, evaluate it an
 app.command("fewtrial.cli.evaluate:evaluate", help="Score a saved agent, or watch it.")
 app.command("fewtrial.cli.fit:fit", help="Learn a controller from logs, with no simulator.")
 app.command("fewtrial.cli.run:run", help="Drive a plant or a serial board in real time.")
+app.command("fewtrial.cli.export:export", help="Write a saved agent as one C header.")
 app.command("fewtrial.cli.report:report", help="Write a page that shows what an agent has learned.")
 app.command("fewtrial.cli.sweep:sweep", help="Compare agents, settings and seeds, on all cores or a cluster.")
 app.command("fewtrial.cli.reproduce:reproduce", help="Rerun an experiment of the papers.")
@@ -39,6 +42,8 @@ MISTAKE, INTERRUPTED, TERMINATED = 2, 130, 143
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    if arguments is None:
+        atexit.register(_skip_teardown)
     # SIGTERM unwinds like Ctrl-C, so that a job scheduler's time limit loses no work either.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:
@@ -79,6 +84,12 @@ def _mistake(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, ValueError | TypeError | OSError) else None
+
+
+def _skip_teardown() -> None:
+    """Freeing Numba's objects one by one would take a tenth of a short command's time."""
+    gc.collect()  # what the user's code has dropped, such as open files, is still finalised
+    gc.freeze()
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

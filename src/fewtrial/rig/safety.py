@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewtrial.kernels.jit import Array
+from fewtrial.rig.limits import per_entry, rounded_inwards, safe_vector
 from fewtrial.spaces import Actions, require_finite
 
 Override = Callable[[Any, Any], Any]
@@ -28,15 +29,11 @@ class Guard:
         if not (override is None or callable(override)):
             raise TypeError(f"override must be a function of an observation and an action, not {override!r}")
         self.actions, self._override = actions, override
-        self.safe = self._entries("safe_action", safe_action)
-        slack = 1e-6 * (actions.high - actions.low)  # the space may have been rounded to single precision
-        outside = (self.safe < actions.low - slack) | (self.safe > actions.high + slack)
-        if outside.any() or (actions.integer and np.any(self.safe % 1)):
-            raise ValueError(f"safe_action {safe_action!r} is not an action of {actions.space}")
+        self.safe = safe_vector(actions, safe_action)
         self._low, self._high = self._bounds(limits)
         self._change = np.full(actions.size, np.inf)
         if rate_limit is not None:
-            self._change = self._entries("rate_limit", rate_limit) * period
+            self._change = per_entry(actions, "rate_limit", rate_limit) * period
             if actions.integer:
                 self._change = np.floor(self._change + 1e-9)
             if np.any(self._change <= 0):
@@ -44,34 +41,16 @@ class Guard:
         self._last = self.safe
         self.overridden = self.limited = 0
 
-    def _entries(self, name: str, value: Any) -> Array:
-        """A setting with one value for each entry of the action, or one for all."""
-        try:
-            values = np.broadcast_to(np.ravel(value).astype(float), self.actions.size).copy()
-        except (TypeError, ValueError):
-            values = np.array([np.nan])
-        if np.isnan(values).any():
-            raise ValueError(f"{name} must be a number, or one for each entry of the action, not {value!r}")
-        return values
-
     def _bounds(self, limits: tuple[Any, Any] | None) -> tuple[Array, Array]:
         low, high = self.actions.low, self.actions.high
         if limits is None:
             return low, high
         if not hasattr(limits, "__len__") or len(limits) != 2:
             raise ValueError(f"limits must be a pair (low, high), not {limits!r}")
-        lowest, highest = (self._entries("Each of limits", each) for each in limits)
+        lowest, highest = (per_entry(self.actions, "Each of limits", each) for each in limits)
         if np.any(self.safe < lowest) or np.any(self.safe > highest):
             raise ValueError(f"limits {limits!r} must be (low, high), with safe_action between them")
-        low, high = np.maximum(low, lowest), np.minimum(high, highest)
-        if self.actions.integer:
-            return np.ceil(low), np.floor(high)
-        # Rounding to the space's precision must not carry an action past a limit.
-        inner_low, inner_high = (bound.astype(self.actions.space.dtype) for bound in (low, high))
-        return (
-            np.where(inner_low < low, np.nextafter(inner_low, inner_high), inner_low).astype(float),
-            np.where(inner_high > high, np.nextafter(inner_high, inner_low), inner_high).astype(float),
-        )
+        return rounded_inwards(np.maximum(low, lowest), np.minimum(high, highest), self.actions.space.dtype)
 
     def safe_action(self) -> Any:
         """The safe action, which no hook or rate limit delays. The next action is limited from here."""

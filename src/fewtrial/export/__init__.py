@@ -1,0 +1,1 @@
+"""Writing an agent's policy as one C header."""

@@ -1,0 +1,166 @@
+"""`ft.export_c`: names, limits and tables, put together by the templates."""
+
+import re
+import textwrap
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import fewtrial
+from fewtrial import archive
+from fewtrial.agents.base import Agent
+from fewtrial.export import tables, vectors
+from fewtrial.kernels.jit import Array
+from fewtrial.rig.limits import rounded_inwards, safe_vector
+
+MAX_TABLE_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    """The header that was written, and its size on a 32-bit chip. Code and libm's functions come on top."""
+
+    path: Path
+    name: str  # which begins each of its C names
+    table_bytes: int  # constants, in flash
+    state_bytes: int  # RAM between two actions
+
+    def __str__(self) -> str:
+        return (
+            f"Wrote {self.path}, which defines {self.name}_reset, {self.name}_act and {self.name}_self_test.\n"
+            f"Size: {self.table_bytes:,} bytes of tables in flash, besides code, and {self.state_bytes:,} of state."
+        )
+
+
+def export_c(
+    agent: Agent, path: archive.PathLike, *, name: str | None = None, safe_action: Any = None
+) -> ExportReport:
+    """Write an agent's best policy as one C99 header, with scaling, angles, memory and limits inside.
+
+    Args:
+        name: Begins each C name, as in `pendulum_act`. The default is made from the file's name.
+        safe_action: Returned for NaN or infinite input. The default is the action nearest to zero.
+    """
+    learner, features = tables.learner(agent)
+    if len(features) == 0:
+        raise ValueError("This agent has seen no steps yet; train it before exporting it")
+    memory, name = tables.memory(agent), _identifier(Path(path).stem if name is None else name)
+    size = 4 * sum(table.size for part in (learner, memory) for table in part.tables.values())
+    if size > MAX_TABLE_BYTES:
+        raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
+    report = ExportReport(Path(path), name, size, 4 + 4 * memory.constants["floats"])
+    inputs, sources, categories = _inputs(agent)
+    low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
+    tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
+    text = (
+        _environment()
+        .get_template("header.h.jinja")
+        .render(
+            name=name,
+            version=fewtrial.__version__,
+            report=report,
+            agent=agent,
+            learner=learner,
+            memory=memory,
+            inputs=_labels(agent, "observation_names", inputs),
+            outputs=_labels(agent, "action_names", agent.actions.names),
+            period=float(agent.notes.get("period") or 0),
+            columns=[
+                (int(i), None if np.isnan(value) else value)
+                for i, value in zip(sources, categories, strict=True)
+            ],
+            low=low,
+            high=high,
+            safe=np.clip(0 if safe_action is None else safe_vector(agent.actions, safe_action), low, high),
+            tested=(tested * np.nan_to_num(categories, nan=1)) @ np.eye(len(inputs))[sources],
+            expected=expected,
+            tolerance=np.minimum(vectors.TOLERANCE * (high - low), 0.5 if agent.actions.integer else np.inf)
+            + 2e-7 * np.abs(high),
+        )
+    )
+    with archive.replacing(path) as file:
+        file.write(text.encode("ascii"))
+    return report
+
+
+def _ascii(text: Any) -> str:
+    return unicodedata.normalize("NFKD", str(text)).encode("ascii", "ignore").decode()
+
+
+def _identifier(text: str) -> str:
+    name = "_".join(re.findall("[A-Za-z0-9]+", _ascii(text)))
+    return name if name[:1].isalpha() else f"controller_{name}".rstrip("_")
+
+
+def _labels(agent: Agent, key: str, plain: list[str]) -> list[str]:
+    """Names for a comment. Without stars, question marks and backslashes, no text can end or extend it."""
+    given = agent.notes.get(key) or ()
+    names = given if len(given) == len(plain) else plain
+    return [re.sub(r"[^\w .,()\[\]/^%+=:'-]+", " ", _ascii(name))[:80].strip() for name in names]
+
+
+def _inputs(agent: Agent) -> tuple[list[str], Array, Array]:
+    """The values that C is given; for each of the agent's columns, which of them it comes from, and the
+    category that it stands for, or NaN."""
+    parts = [re.fullmatch(r"(?s)(.*?)(?:=(-?\d+))?", name).groups("nan") for name in agent.observations.names]  # type: ignore[union-attr]
+    inputs = list(dict.fromkeys(source for source, _ in parts))
+    return (
+        inputs,
+        np.array([inputs.index(source) for source, _ in parts]),
+        np.array([float(v) for _, v in parts]),
+    )
+
+
+def _one_category_each(agent: Agent, features: Array) -> Array:
+    """Rows of features in which each category is whole, which a mixture's means are not."""
+    _, sources, categories = _inputs(agent)
+    place = np.arange(len(sources)) + np.searchsorted(agent.angles, np.arange(len(sources)))
+    features = features.copy()
+    for source in np.unique(sources[np.isfinite(categories)]):
+        group = place[sources == source]
+        features[:, group] = np.eye(len(group))[features[:, group].argmax(axis=1)]
+    return features
+
+
+def _literal(value: Any) -> str:
+    """The shortest C constant that is exactly this float."""
+    number = np.float32(tables.single(value))
+    return f"{number if abs(number) > 1e-37 else np.float32(0)!s}f"
+
+
+def _table(values: Array, name: str) -> str:
+    """A definition of a constant C array, of one or two dimensions, inside a function."""
+    kind, show = ("int32_t", str) if values.dtype.kind == "i" else ("float", _literal)
+    head = f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} = {{"
+    rows = [", ".join(map(show, row)) for row in np.atleast_2d(values)]
+    if values.ndim == 1 and len(head) + len(rows[0]) < 104:
+        return f"{head}{rows[0]}}};"
+    indent = " " * 8
+    rows = rows if values.ndim == 1 else [f"{{{row}}}," for row in rows]
+    lines = (
+        indent + row
+        if len(row) <= 102
+        else textwrap.fill(
+            row, 110, initial_indent=indent, subsequent_indent=indent + " ", break_on_hyphens=False
+        )
+        for row in rows
+    )
+    return "\n".join([head, *lines, "    };"])
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fewtrial.export"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"literal": _literal, "table": _table}
+    return environment

@@ -1,0 +1,130 @@
+"""An agent's policy and memory as tables of single-precision numbers.
+
+Single precision has no digits to spare for an offset, so C first subtracts an `origin` from each feature.
+The origin is itself a float, which makes that subtraction exact near the data; what rounding the origin
+cost is made up for here, in double precision, in the other tables.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewtrial.agents.base import Agent
+from fewtrial.agents.ibrl3 import IBRL3
+from fewtrial.agents.igmnq import IGMNQ
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.kernels import mixture_state, policy, reservoir
+from fewtrial.kernels.jit import Array
+
+_STEEPEST = 1e18  # its square is still a float
+
+
+class Part(NamedTuple):
+    """What one template needs: arrays that become C tables, and constants."""
+
+    template: str
+    tables: dict[str, Array]
+    constants: dict[str, Any]
+
+
+def single(values: Any) -> Array:
+    """The nearest values that a float holds, as doubles."""
+    return np.clip(values, -3e38, 3e38).astype(np.float32).astype(float)
+
+
+def is_constant(rows: Array) -> Array:
+    return np.ptp(rows, axis=0) <= 1e-12 * np.abs(rows[0])
+
+
+def learner(agent: Agent) -> tuple[Part, Array]:
+    """The policy, and rows of features that are typical of what it has seen."""
+    if isinstance(agent, Planner):
+        return _planner(agent), agent.experience.features
+    if isinstance(agent, IBRL3):
+        return _ibrl3(agent), agent.instances()[0]
+    if isinstance(agent, IGMNQ):
+        means = np.vstack([mixture_state.means(each) for each in mixture_state.unstack(agent.state.mixtures)])
+        return _igmnq(agent, means), means[:, : agent.layout.feature_size]
+    raise TypeError(f"Only a Planner, IBRL3 or IGMNQ can be exported, not {type(agent).__name__}")
+
+
+def _planner(agent: Planner) -> Part:
+    centre, scale, weights = agent.policy
+    origin = single(centre)
+    weights[:, 0] += weights[:, 1:] @ ((origin - centre) / scale)
+    tables = {"origin": origin, "gain": 1 / scale, "weights": weights}
+    constants = {"gates": policy.GATES, "reach": policy.REACH, "categories": agent.state.categories.tolist()}
+    return Part("planner", tables, constants)
+
+
+def _centred(points: Array) -> tuple[Array, Array]:
+    """An origin, and the points relative to it. A constant column lands on zero, as its input will."""
+    origin = single(np.median(points, axis=0))
+    return origin, np.where(is_constant(points), 0.0, points - origin)
+
+
+def _ibrl3(agent: IBRL3) -> Part:
+    points, _, preferences = agent.instances()
+    if len(points) == 0:
+        raise ValueError("This IBRL3 has no instances yet; let it finish a trial before exporting it")
+    state = agent.state
+    origin, points = _centred(points)
+    gain = np.minimum(np.sqrt(state.weights[: points.shape[1]]), _STEEPEST)
+    tables = {"origin": origin, "gain": gain, "instances": np.column_stack([points * gain, preferences])}
+    tables |= {"first": np.r_[0, np.cumsum(state.counts[0])], "choices": state.choices}
+    return Part("ibrl3", tables, {"expected": state.expected.item()})
+
+
+def _igmnq(agent: IGMNQ, means: Array) -> Part:
+    if len(means) == 0:
+        raise ValueError("This IGMNQ has no components yet; train it before exporting it")
+    mixtures, size = mixture_state.unstack(agent.state.mixtures), means.shape[1] - 1
+    origin, centres = _centred(means[:, :size])
+    spread = np.abs(centres).max(axis=0)
+    scale = np.where(spread > 0, spread, 1.0)
+    lower, precision = map(np.concatenate, zip(*map(mixture_state.factors, mixtures), strict=True))
+    precision = precision[:, :size]
+    whiteners = np.sqrt(precision)[:, :, None] * lower[:, :size, :size] * scale
+    costs = -np.log(precision).sum(axis=1) - 2 * np.log(
+        np.concatenate([*map(mixture_state.masses, mixtures)])
+    )
+    # Only the order of the values matters, and their differences may be far smaller than their level.
+    level, unit = np.median(means[:, size]), np.ptp(means[:, size]) or 1.0
+    components = np.column_stack(
+        [
+            costs - costs.min(),
+            (means[:, size] - level) / unit,
+            centres / scale,
+            -lower[:, size, :size] * scale / unit,
+            np.clip(whiteners[:, *np.tril_indices(size)], -_STEEPEST, _STEEPEST),
+        ]
+    )
+    tables = {"origin": origin, "gain": 1 / scale, "components": components, "choices": agent.choices}
+    tables["first"] = np.r_[0, np.cumsum([mixture_state.count(each) for each in mixtures])]
+    return Part(
+        "igmnq", tables, {"inputs": size, "empty": -level / unit, "shared": size > agent.layout.feature_size}
+    )
+
+
+def memory(agent: Agent) -> Part:
+    """The window of the past, which a reservoir has too, and the reservoir's network if there is one."""
+    net = agent.layout.state
+    window = net.window if isinstance(net, reservoir.Network) else net
+    depth = max(window.observations, window.differences)
+    constants = {
+        "window": window,
+        "depth": depth,
+        "units": 0,
+        "window_size": agent.layout.feature_size,
+        "floats": depth * agent.observations.size + window.actions * agent.actions.size,
+    }
+    if window is net:
+        return Part("history", {}, constants)
+    (inputs, units), (centre, gain) = net.weights.shape, net.scaling
+    origin, readout = single(centre), net.readout.copy()
+    readout[:, -1] += readout[:, :-1] @ (origin - centre)
+    weights = np.vstack([net.weights, ((origin - centre) * gain)[:inputs] @ net.weights])
+    constants |= {"units": units, "window_size": inputs, "floats": constants["floats"] + units}
+    constants |= {"radius": net.radius, "wildest": reservoir.WILDEST}
+    tables = {"origin": origin, "gain": gain[:inputs], "weights": weights.T, "readout": readout}
+    return Part("reservoir", tables, constants)

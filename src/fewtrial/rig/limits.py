@@ -1,0 +1,40 @@
+"""Checking settings that are given for each entry of an action."""
+
+from typing import Any
+
+import numpy as np
+
+from fewtrial.kernels.jit import Array
+from fewtrial.spaces import Actions
+
+
+def per_entry(actions: Actions, name: str, value: Any) -> Array:
+    """A setting with one value for each entry of the action, or one for all."""
+    try:
+        values = np.broadcast_to(np.ravel(value).astype(float), actions.size).copy()
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if np.isnan(values).any():
+        raise ValueError(f"{name} must be a number, or one for each entry of the action, not {value!r}")
+    return values
+
+
+def safe_vector(actions: Actions, safe_action: Any) -> Array:
+    """The user's safe action as a vector, if it lies in the action space."""
+    safe = per_entry(actions, "safe_action", safe_action)
+    slack = 1e-6 * (actions.high - actions.low)  # the space may have been rounded to single precision
+    outside = (safe < actions.low - slack) | (safe > actions.high + slack)
+    if outside.any() or (actions.integer and np.any(safe % 1)):
+        raise ValueError(f"safe_action {safe_action!r} is not an action of {actions.space}")
+    return safe
+
+
+def rounded_inwards(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:
+    """Limits that a value of this type can reach but not pass."""
+    if np.dtype(dtype).kind != "f":
+        return np.ceil(low), np.floor(high)
+    near_low, near_high = low.astype(dtype), high.astype(dtype)
+    return (
+        np.where(near_low < low, np.nextafter(near_low, near_high), near_low).astype(float),
+        np.where(near_high > high, np.nextafter(near_high, near_low), near_high).astype(float),
+    )
