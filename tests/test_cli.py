@@ -100,6 +100,8 @@ def test_json_stays_pure_when_a_users_plant_prints(ask, env):
         ("train CartPole-v1 --set rho", "NAME=VALUE"),
         ("train CartPole-v1 --memory histroy", "'history'"),
         ("train CartPole-v1 --memory history:action=1", "'actions'"),
+        ("train CartPole-v1 --agent ahc --memory history", "no settings"),
+        ("train CartPole-v1 --env-option sutton_barto_reward={1}", "can be stored"),
         ("train CartPole-v1 --angles 9", "angles"),
         (f"train {BALANCE} --env-option cas=2", "'case'"),
         ("train CartPole-v1 --out missing/a.npz", "does not exist"),

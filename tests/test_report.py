@@ -104,6 +104,8 @@ def test_every_agent_can_be_mapped_and_is_left_unchanged(agent_class, tmp_path):
     before = saved_state(agent, tmp_path)
     ax = ft.plot_policy(agent, ft.record(agent, env, max_steps=20), ["angle", 3], ax=new_axes())
     assert ax.get_xlabel() == "angle (rad)"
+    if agent_class is ft.IGMNQ:
+        assert len(ax.patches) == agent.n_components > 0
     assert saved_state(agent, tmp_path) == before
 
 

@@ -14,6 +14,7 @@ from fewtrial.cli.evaluate import describe_score
 from fewtrial.cli.output import Output
 from fewtrial.experiments.agents import AGENTS, agent_name, make_agent, parse_settings
 from fewtrial.experiments.environments import find_env, make_env
+from fewtrial.experiments.store import to_json
 from fewtrial.options import whole
 from fewtrial.report.labels import Labels
 
@@ -113,7 +114,9 @@ def _note_plant(learner: "Agent", plant: gym.Env[Any, Any], env: str, options: d
         "period": labels.period,
     }
     found = {name: value for name, value in known.items() if value}
-    learner.notes = found | learner.notes | {"env": env, "env_options": options}
+    kept = {name: value for name, value in options.items() if name != "render_mode"}
+    to_json(kept)  # refuses now what could not be saved later
+    learner.notes = found | learner.notes | {"env": env, "env_options": kept}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -49,8 +49,11 @@ def make_agent(
 ) -> "Agent":
     """Build the named agent for an environment. The setting `memory` may be text: see `make_memory`."""
     name, options = agent_name(name), dict(settings or {})
+    known = setting_names(name)
+    if options and not known:
+        raise ValueError(f"{name} has no settings; leave out {', '.join(options)}")
     for key in options:
-        one_of(f"{name} setting", key, setting_names(name))
+        one_of(f"{name} setting", key, known)
     if isinstance(options.get("memory"), str):
         options["memory"] = make_memory(options["memory"])
     agent_class = getattr(fewtrial, AGENTS[name].public_name)

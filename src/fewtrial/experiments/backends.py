@@ -4,6 +4,7 @@ Each backend yields `(the batch's number, work(batch))` as batches finish, with 
 for a batch that took its worker's process down with it.
 """
 
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
@@ -72,11 +73,18 @@ def on_cluster(work: Work, batches: Sequence[Any], address: str) -> Finished:
     except OSError as error:
         raise OSError(f"No Dask scheduler answers at {address}") from error
     with client:
+        if not client.nthreads():
+            warnings.warn(f"The cluster at {address} has no workers yet; waiting for one", stacklevel=1)
         futures = client.map(work, batches, pure=False, key="fewtrial")
         numbers = {future.key: number for number, future in enumerate(futures)}
         for future in as_completed(futures, loop=client.loop):
             try:
-                yield numbers[future.key], future.result()
+                result = future.result()
             except KilledWorker:
-                yield numbers[future.key], None
+                result = None
+            except Exception as error:  # a job's own errors come back as results
+                raise OSError(
+                    f"The cluster at {address} failed, or lacks this fewtrial: {error!r}"
+                ) from error
+            yield numbers[future.key], result
             future.release()  # or else Dask would compute it again if its worker is lost

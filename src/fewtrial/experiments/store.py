@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
-        raise TypeError(f"Jobs and results must be plain data, not {value!r:.80}")
+        raise TypeError(f"Only numbers, text, lists and dictionaries can be stored, not {value!r:.80}")
     return value.tolist()
 
 

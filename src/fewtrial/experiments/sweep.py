@@ -16,7 +16,7 @@ from fewtrial.experiments.curve import checkpoints_up_to, learning_curve
 from fewtrial.experiments.environments import find_env, make_env, source_digest
 from fewtrial.experiments.results import Run, SweepResults
 from fewtrial.experiments.runner import MAX_JOBS, Runner
-from fewtrial.experiments.store import key
+from fewtrial.experiments.store import key, to_json
 from fewtrial.options import one_of, real, whole
 
 _WARM_UP_STEPS = 300
@@ -83,7 +83,7 @@ def sweep(
         for seed in seeds
         for each in combinations
     ]
-    key(combinations)  # refuses a setting that is not plain data
+    to_json(combinations)  # refuses a setting that is not plain data
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
     outcomes = runner.map(functools.partial(_run, specs), jobs)

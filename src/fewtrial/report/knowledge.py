@@ -7,8 +7,10 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.ibrl3 import IBRL3
+from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.memory import History
 from fewtrial.agents.planner.agent import FEWEST_STEPS, Planner
+from fewtrial.kernels import mixture_state
 from fewtrial.kernels.jit import Array
 
 
@@ -31,6 +33,11 @@ def components(agent: Agent) -> Iterator[tuple[Array, Array]]:
         model = agent.model()
         centre, scale = model.coordinates.centre, model.coordinates.scale
         yield from zip(centre + scale * model.means, model.covariances * np.outer(scale, scale), strict=True)
+    elif isinstance(agent, IGMNQ):
+        size = agent.layout.feature_size  # the action and the value follow
+        for each in mixture_state.unstack(agent.state.mixtures):
+            means, covariances = mixture_state.means(each), mixture_state.covariances(each)
+            yield from zip(means[:, :size], covariances[:, :size, :size], strict=True)
 
 
 def change(agent: Agent, features: Array) -> Array:
