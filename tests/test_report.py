@@ -127,7 +127,7 @@ def test_a_plant_with_a_category_and_no_drawing_gets_a_page(tmp_path):
     )
     ft.train(agent := make(ft.IBRL3, env), env, 100, seed=0)
     ft.write_report(agent, tmp_path / "page", env)
-    assert re.findall(r"data:image/(\w+)", (tmp_path / "page").read_text()) == ["gif", "png", "png", "png"]
+    assert re.findall(r"image/(\w+);base64", (tmp_path / "page").read_text()) == ["gif", "png", "png", "png"]
 
 
 @pytest.fixture(scope="module")
