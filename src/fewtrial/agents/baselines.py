@@ -22,7 +22,8 @@ class CartPoleBaseline(Agent):
     ) -> None:
         super().__init__(observation_space, action_space, seed, memory)
         self.options.pop("memory", None)  # it is part of the algorithm, not a setting
-        if observation_space.shape != (4,) or not self.actions.categorical or len(self._choices()) != 2:
+        four_numbers = observation_space.shape == (4,) and self.observations.size == 4
+        if not four_numbers or not self.actions.categorical or len(self._choices()) != 2:
             raise ValueError(
                 f"{type(self).__name__} is written for the cart-pole: it needs an observation of 4 numbers "
                 f"(position, velocity, angle, angular velocity) and 2 discrete actions, "

@@ -28,15 +28,16 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
     "epsilon_steps": (whole, 0, 1e15, 3000, 0),
     "hold": (whole, 1, 1e6, 10, 1),
     "replay": (real, 0, 1000, 4.0, 0.0),
-    "max_components": (whole, 1, 1e5, 100, 400),
+    "interval": (whole, 1, 1000, 100, 100),
+    "max_components": (whole, 1, 1e5, 100, 2000),
 }
 # The mixtures' settings in each preset: see `mixture_state.allocate`.
 _PRESETS: dict[str, dict[str, Any]] = {
     # The targets move as the policy improves, so each component follows only its latest rows. The high floor
     # keeps it from collapsing onto the single trajectory that those rows lie on.
     "default": {"floor": 0.02, "max_support": 20, "horizon": 5000},
-    # Equation 13 with tau = 0.1. Nothing is forgotten, but a component whose prior keeps falling is removed.
-    "paper": {"threshold": -2 * math.log(0.1), "min_share": 0.1, "width": 0.2, "floor": 0.01},
+    # Equation 13 with tau = 0.01. Nothing is forgotten, but a component whose prior keeps falling is removed.
+    "paper": {"threshold": -2 * math.log(0.01), "min_share": 0.1, "haste": 0.0, "width": 0.3, "floor": 0.01},
 }
 
 
@@ -57,6 +58,8 @@ class IGMNQ(Agent):
         epsilon_steps: After this many steps, epsilon has halved. 0 keeps it constant.
         hold: For how many steps a random action is held, on average.
         replay: How many old steps are learned again for each new one, at first.
+        interval: How many steps are learned together, unless the episode ends first. Traces reach no
+            further, so 1 is the one-step rule, applied at once.
         max_components: Over all mixtures. Beyond it, components are merged.
         per_action: Keep a mixture for each action, instead of one that has the action as an input.
         levels: Into how many values each entry of a Box action is divided.
@@ -84,6 +87,7 @@ class IGMNQ(Agent):
         epsilon_steps: int | None = None,
         hold: int | None = None,
         replay: float | None = None,
+        interval: int | None = None,
         max_components: int | None = None,
         per_action: bool | None = None,
         levels: int = 3,
@@ -115,7 +119,7 @@ class IGMNQ(Agent):
             (len(choices), features + 1) if options["per_action"] else (1, features + self.actions.size + 1)
         )
         total = whole("max_components", options["max_components"], count)
-        mixture_state.allocate(columns, total)  # refuses a size that the mixtures would exceed together
+        mixture_state.check_size(columns, total // count, count)
         empty = mixture_state.allocate(columns, total // count, **_PRESETS[options["preset"]])
         settings = (*(options[name] for name in igmnq.NUMBERS), options["rule"] == "sarsa")
         return igmnq.Values(
@@ -177,9 +181,7 @@ class IGMNQ(Agent):
         archive.require_range(
             "the count of steps", m.counts[SEEN], 0, 2**62 if len(m.steps) == RING else len(m.steps) - 1
         )
-        archive.require_range(
-            "the count of waiting steps", m.counts[WAITING], 0, min(m.counts[SEEN], igmnq.INTERVAL)
-        )
+        archive.require_range("the count of waiting steps", m.counts[WAITING], 0, min(m.counts[SEEN], RING))
         archive.require_range("the held action", m.counts[HELD], 0, len(m.choices) - 1)
         for mixture in mixture_state.unstack(m.mixtures):
             mixture_state.validate(mixture)

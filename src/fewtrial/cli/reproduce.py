@@ -10,7 +10,7 @@ from fewtrial.experiments import papers
 from fewtrial.experiments.runner import Runner
 from fewtrial.options import one_of, whole
 
-EXPERIMENTS = ("table1",)  # modules of experiments/papers
+EXPERIMENTS = ("table1", "table2", "pendulum")  # modules of experiments/papers
 
 
 def reproduce(

@@ -59,12 +59,14 @@ def boxes_choose(m: Scores, x: Array, explore: bool, action: Array) -> None:
 
 @kernel
 def rescore(m: Scores) -> None:
-    """After a failure at T, each box takes the side with the higher (life + K target) / (usage + K)."""
+    """After a failure at T, each box entered takes the side of higher (life + K target) / (usage + K)."""
     T = m.clock[0]
     m.overall[LIFE], m.overall[USAGE] = DK * m.overall[LIFE] + T, DK * m.overall[USAGE] + 1.0
     target = C0 + C1 * m.overall[LIFE] / m.overall[USAGE]
     for box in range(BOXES):
         sums, visits, advantage = m.sums[box], m.visits[box], 0.0
+        if visits[0, USAGE] + visits[1, USAGE] == 0.0:
+            continue
         for side in range(2):
             sums[side, LIFE] = DK * sums[side, LIFE] + visits[side, USAGE] * T - visits[side, LIFE]
             sums[side, USAGE] = DK * sums[side, USAGE] + visits[side, USAGE]

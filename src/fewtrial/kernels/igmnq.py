@@ -24,7 +24,6 @@ from fewtrial.kernels.mixture_state import Mixture, member
 from fewtrial.kernels.random import integer, uniform
 
 RING = 2**16  # steps kept for replay
-INTERVAL = 100  # new steps that are backed up together, unless the episode ends first
 STRETCH = 20  # old steps that are replayed together
 REPLAY_STEPS = 20_000  # after this many steps, half as much is replayed
 LARGEST = 1e90  # of a feature or a reward; the mixture takes ten more powers of ten
@@ -42,6 +41,7 @@ NUMBERS = [
     "epsilon_steps",
     "hold",
     "replay",
+    "interval",
 ]
 SETTINGS = np.dtype([(name, "f8") for name in [*NUMBERS, "sarsa"]])
 
@@ -207,4 +207,5 @@ def learn(
     m.counts[WAITING] += 1
     if terminated or truncated:
         m.counts[HOLD] = 0
-    return terminated or truncated or m.counts[WAITING] >= INTERVAL or m.counts[SEEN] == len(m.steps)
+    full = m.counts[WAITING] >= m.settings[0].interval or m.counts[SEEN] == len(m.steps)
+    return terminated or truncated or full
