@@ -10,7 +10,7 @@ from fewtrial.kernels.policy import REACH, decide
 from fewtrial.kernels.random import normal, uniform
 
 BEST, EXPLORER = range(2)  # lanes of `weights`
-STORED, SEEN, IMPROVED_AT, NEXT_IMPROVEMENT, BEGUN, ENDED = range(6)
+STORED, SEEN, IMPROVED_AT, NEXT_IMPROVEMENT, BEGUN = range(5)
 REWARD, TERMINATED, FIRST, FEATURES = range(4)  # columns of a transition; action and next features follow
 
 HOLD = 0.6  # the chance that noise stays as it is for another step, so that slow plants feel it too
@@ -24,8 +24,7 @@ class Plan(NamedTuple):
     noise: Array  # (1 + action size,): its level, 1 for wholly random actions; then its present values
     random: Array
     transitions: Array  # (capacity, FEATURES + 2 features + action size)
-    # Transitions STORED and SEEN; SEEN when last IMPROVED and when NEXT due; has an episode BEGUN; has one
-    # ENDED since the last improvement (1 by truncation, 2 by termination)?
+    # Transitions STORED and SEEN; SEEN when last IMPROVED and when NEXT due; has an episode BEGUN?
     counts: Array
     z: Array
     gates: Array
@@ -70,7 +69,6 @@ def learn(
     counts[STORED] += 1
     counts[SEEN] += 1
     counts[BEGUN] = not (terminated or truncated)
-    counts[ENDED] = max(counts[ENDED], 2 if terminated else int(truncated))
     return (
         not counts[BEGUN]
         or counts[SEEN] == counts[NEXT_IMPROVEMENT]

@@ -3,7 +3,7 @@
 Every quantity of the model is a weighted sum of rows of `values`:
 
     1 | the state, clipped to the model's box | action codes | each circle halfway through the step
-      | the mixture's gates | products | the state
+      | soft signs of columns | the mixture's gates | products | the state
 
 A product multiplies two earlier rows. Only linear dynamics read the unclipped state, so that nothing else
 is extrapolated far beyond the data.
@@ -19,9 +19,12 @@ from fewtrial.kernels.policy import REACH, clip, decide
 
 REWARD, ENDING, FINAL_REWARD, CHANGES = range(4)  # the sums; one change follows for each column or circle
 LOW, HIGH, FLOOR, CEILING, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(8)  # rows of `columns`
-GAINED, STRANGE, ASTRAY, CLOSEST, LIVED, ROUGH = range(6)  # rows of the result
+RESULTS = 6
+GAINED, STRANGE, ASTRAY, CLOSEST, LIVED, ROUGH = range(RESULTS)  # rows of the result
 # The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
 PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
+
+SIGN_WIDTH = 0.05
 
 
 class World(NamedTuple):
@@ -30,6 +33,7 @@ class World(NamedTuple):
     categories: Array  # see policy.py
     channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
     columns: Array  # (8, columns): the box, the hard stops, the goal, the usual start, and sensor noise
+    signed: Array  # the columns that have a sign row
     half_turns: Array  # (circles, 1 + columns + codes): a linear guess at half of each circle's turn
     means: Array  # (components, columns)
     whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
@@ -37,10 +41,11 @@ class World(NamedTuple):
     bounds: Array  # (sums + 1,): where each sum's entries of `rows` and `coefficients` begin
     rows: Array
     coefficients: Array  # (members, entries): the best fit, then draws from its posterior
-    shocks: Array  # (count, changes + columns): process noise, and standard normal numbers for the sensors
+    shocks: Array  # (2^n, changes + columns): process noise, and standard normal numbers for the sensors
     reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
     familiar: float  # the distance from the nearest component that nearly all the data is within
     link: int
+    gate_every: int  # 2^n steps between looks at the mixture: 1 if a law needs its gates
 
 
 class Workspace(NamedTuple):
@@ -157,16 +162,17 @@ def roll_out(
     values, sums, size = work.values, work.sums, len(work.sensed)
     z, first_product = values[len(values) - size :], len(values) - size - len(world.products)
     first_gate = first_product - len(world.means)
+    first_sign = first_gate - len(world.signed)
     first_halfway = world.half_turns.shape[1]
     codes, gates = values[1 + size : first_halfway], values[first_gate:first_product]
     for s in range(len(starts)):
         coefficients = world.coefficients[draws[s, 0]]
         for i in range(size):
             store(z, i, 0, load(starts[s], i, 0))
-        gained = strange = astray = lived = rough = reward = spread(np.float32(0.0))
+        gained = strange = astray = lived = rough = excess = reward = spread(np.float32(0.0))
         alive, closest = gained + 1.0, gained - 1e9
         for t in range(horizon):
-            shock = world.shocks[(draws[s, 1] + t) % len(world.shocks)]
+            shock = world.shocks[(draws[s, 1] + t) & (len(world.shocks) - 1)]
             away = spread(np.float32(0.0))
             for i in range(size):
                 state = load(z, i, 0)
@@ -184,7 +190,11 @@ def roll_out(
                 store(work.last_codes, i, 0, load(codes, i, 0))
                 jump += change * change
             _go_halfway(world, values, values[first_halfway:])
-            excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
+            for i in range(len(world.signed)):
+                state = load(z, world.signed[i], 0)
+                store(values, first_sign + i, 0, state / (abs(state) + SIGN_WIDTH))
+            if t & (world.gate_every - 1) == 0:
+                excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
             for p in range(len(world.products)):
                 left, right = load(values, world.products[p, 0], 0), load(values, world.products[p, 1], 0)
                 store(values, first_product + p, 0, left * right)

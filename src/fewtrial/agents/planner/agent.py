@@ -13,21 +13,23 @@ from fewtrial.agents.memory import History, Memory
 from fewtrial.agents.planner.experience import CAPACITY, KEPT, ActionCodes, Experience, thinned
 from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.agents.planner.model import Model
+from fewtrial.agents.planner.objective import Objective
 from fewtrial.agents.planner.questions import ModelError, Trajectory, held_out_error, simulate
-from fewtrial.agents.planner.search import Objective, search
+from fewtrial.agents.planner.search import search
 from fewtrial.kernels import planner
+from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES, aligned
-from fewtrial.kernels.planner import BEGUN, BEST, ENDED, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
+from fewtrial.kernels.planner import BEGUN, BEST, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
 from fewtrial.kernels.policy import GATES
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
 MAX_FEATURES = 64
 FEWEST_STEPS = 10
-HORIZON = 200
+HORIZONS = (80, 200)
+RAMP = 150
 NOISE = 0.2
-SHORTEST = 120
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -104,7 +106,7 @@ class Planner(Agent):
             noise=np.r_[1.0, np.zeros(self.actions.size)],
             random=generator(self.seed),
             transitions=np.zeros((CAPACITY, planner.FEATURES + 2 * size + self.actions.size)),
-            counts=np.array([0, 0, 0, next_improvement(0), 0, 0]),
+            counts=np.array([0, 0, 0, next_improvement(0), 0]),
             z=aligned((size, LANES), np.float32),
             gates=aligned((GATES, LANES), np.float32),
             codes=aligned((self._codes.size, LANES), np.float32),
@@ -153,7 +155,7 @@ class Planner(Agent):
         self._keep(table if len(table) < CAPACITY else thinned(table, len(plan.z), self._rng()))
         plan.counts[SEEN] += added
         plan.counts[NEXT_IMPROVEMENT] = next_improvement(plan.counts[SEEN])
-        self.journal.counts[0] += added
+        self.journal.counts[STEPS] += added
 
     def improve(self, effort: float = 1.0) -> None:
         """Refit the model and search it for a better policy, now. `effort` scales the length of the search."""
@@ -166,22 +168,22 @@ class Planner(Agent):
         with _thread_pools().limit(limits=1):
             model = self._fit(self.experience, rng)
             reward = self._reward and partial(self.feature_map.reward, self._reward, model)
-            timed_out = self.lengths[~self.terminations]
-            horizon = int(np.clip(timed_out.max() if len(timed_out) else HORIZON, SHORTEST, HORIZON))
+            objective = partial(Objective, model, self._horizon(), rng)
             best, explorer = self._policies_in(model)
             if reward or model.has_something_to_seek:
-                best = explorer = search(Objective(model, horizon, rng, False, reward), best, effort, rng)
+                best = explorer = search(objective(False, reward), best, effort, rng)
             else:
-                explorer = search(Objective(model, horizon, rng, True, None), explorer, effort / 4, rng)
+                explorer = search(objective(True, None), explorer, effort / 4, rng)
+                if len(model.reward.fit.terms) > 1:
+                    best = search(objective(False, None), best, effort / 8, rng)
         plan.scaling[:] = model.coordinates.centre, model.coordinates.scale
         plan.weights[:, BEST], plan.weights[:, EXPLORER] = best, explorer
         plan.noise[0] = NOISE * min(1.0, 200 / plan.counts[SEEN]) ** (
             1.0 if self.actions.categorical else 0.5
         )
-        plan.counts[[IMPROVED_AT, NEXT_IMPROVEMENT, ENDED]] = (
+        plan.counts[[IMPROVED_AT, NEXT_IMPROVEMENT]] = (
             plan.counts[SEEN],
             next_improvement(plan.counts[SEEN]),
-            0,
         )
         plan.random[:] = rng.integers(2**64, dtype=np.uint64)
 
@@ -203,10 +205,14 @@ class Planner(Agent):
             raise ValueError(
                 f"A model needs {FEWEST_STEPS} steps of experience; there are {len(experience.rewards)}"
             )
-        observed = self._goal is None and not self.notes.get("reward_function")
-        if not observed:
+        if self._goal is not None or self.notes.get("reward_function"):
             experience = experience._replace(rewards=0 * experience.rewards)
-        return Model(experience, self._codes, self.feature_map.circles, self._goal, observed, rng)
+        return Model(experience, self._codes, self.feature_map.circles, self._goal, rng)
+
+    def _horizon(self) -> int:
+        """Steps to imagine: twice the longest episode, so that a policy must also hold what it reaches."""
+        longest = self.journal.episodes[: self.episodes + 1, LENGTH].max()
+        return int(np.clip(2 * longest, *HORIZONS)) if self.episodes else HORIZONS[1]
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.state.random.item(), self.state.counts.item(SEEN)])
@@ -234,10 +240,12 @@ class Planner(Agent):
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
         new = counts[SEEN] - counts[IMPROVED_AT]
-        # An ending is news worth acting on at once, while it is still a fair share of the experience.
-        eventful = not counts[BEGUN] and new >= max(FEWEST_STEPS, counts[SEEN] / 8)
-        if counts[SEEN] >= counts[NEXT_IMPROVEMENT] or (eventful and counts[SEEN] < KEPT):
-            self.improve()
+        # An episode is worth acting on at once if it is a fair share of the experience, or much worse than usual.
+        returns = self.journal.episodes[max(self.episodes - 6, 0) : self.episodes, RETURN]
+        setback = len(returns) > 3 and returns[-1] < returns[:-1].min() - 2 * np.ptp(returns[:-1])
+        eventful = not counts[BEGUN] and new >= FEWEST_STEPS and (new >= counts[SEEN] / 8 or setback)
+        if counts[SEEN] >= counts[NEXT_IMPROVEMENT] or eventful:
+            self.improve(min(1.0, counts[SEEN] / RAMP))  # an early model is not worth a long search
 
     def _cut_episode(self) -> None:
         self.state.counts[BEGUN] = 0

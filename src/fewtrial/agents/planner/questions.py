@@ -10,7 +10,6 @@ from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES
-from fewtrial.kernels.policy import GATES
 from fewtrial.kernels.rollout import SENSOR
 
 MAX_STEPS = 10_000
@@ -37,12 +36,11 @@ class ModelError(NamedTuple):
 def _follow(model: Model, start: Array, actions: Array, draws: Array) -> Array:
     """Standardised states (draws, steps, features) after each action, from one start."""
     script = model.codes.encode(np.vstack([actions, actions[:1]]))
-    idle = np.zeros((LANES, (GATES + model.codes.size * (GATES + 1)) * (model.size + 1)))
     record = np.empty((model.size + model.codes.size + 1, len(script) * LANES), np.float32)
     states = []
     for draw in draws:
         model.roll_out(
-            idle, model.coordinates.standardise(start[None]), draw[None], len(script), record, script
+            None, model.coordinates.standardise(start[None]), draw[None], len(script), record, script
         )
         states.append(record[: model.size, LANES::LANES].T.astype(float))
     return np.array(states)

@@ -1,7 +1,7 @@
 """Sparse regression on products of a few base variables, and a sparse logistic boundary."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -135,11 +135,12 @@ def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -
     return [candidates[k] for k in np.argsort(-merit, kind="stable")[:SHORTLIST]]
 
 
-def fit_boundary(basis: Basis, inside: Array, variables: Sequence[int]) -> Fit:
-    """The log-odds of `inside`, quadratic in some variables, with both classes given the same weight.
+def fit_boundary(basis: Basis, inside: Array) -> Fit:
+    """The log-odds of `inside`, quadratic in the variables, with both classes given the same weight.
 
     Newton's method, with a ridge that is reweighted towards an L1 penalty: limits usually concern few columns.
     """
+    variables = range(len(basis.variables))
     pairs = itertools.combinations(variables, 2) if len(variables) <= 8 else ()
     terms: list[Term] = [(), *((j,) for j in variables), *((j, j) for j in variables), *pairs]
     design = basis.values(terms)
