@@ -33,9 +33,10 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
 }
 # The mixtures' settings in each preset: see `mixture_state.allocate`.
 _PRESETS: dict[str, dict[str, Any]] = {
-    # The targets move as the policy improves, so each component follows only its latest rows. The high floor
-    # keeps it from collapsing onto the single trajectory that those rows lie on.
-    "default": {"floor": 0.02, "max_support": 20, "horizon": 5000},
+    # The targets move as the policy improves, so old rows fade. All fade alike: a cap on sp would level the
+    # priors, and a rare outcome would weigh as much as a common one. The high floor keeps a component from
+    # collapsing onto the single trajectory that its latest rows lie on.
+    "default": {"floor": 0.02, "horizon": 3000},
     # Equation 13 with tau = 0.01. Nothing is forgotten, but a component whose prior keeps falling is removed.
     "paper": {"threshold": -2 * math.log(0.01), "min_share": 0.1, "haste": 0.0, "width": 0.3, "floor": 0.01},
 }
