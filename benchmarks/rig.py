@@ -95,9 +95,7 @@ def main():
     options = parser.parse_args()
     for name in NAMES:
         ours, physical = prediction_errors(options.folder, name)
-        print(
-            f"Left out {name}: error {ours:.3f} rad, physical model {physical:.3f}, ratio {ours / physical:.2f}"
-        )
+        print(f"Left out {name}: error {ours:.3f} rad; physical model {physical:.3f}")
     held, seconds = [], []
     for seed in range(*options.seeds):
         started = time.process_time()
@@ -108,9 +106,7 @@ def main():
         outcome = (
             f"up after {PERIOD * (np.flatnonzero(away(states))[-1] + 1):.1f} s" if held[-1][0] else "FAILED"
         )
-        print(
-            f"Seed {seed}: {outcome}; the torque's deviation over the last 2 s is {torques[-HOLD:].std():.2f} N m"
-        )
+        print(f"Seed {seed}: {outcome}; the torque then varies by {torques[-HOLD:].std():.2f} N m")
     if held:
         exact, with_noise = np.sum(held, axis=0)
         print(f"Held in {exact} of {len(held)} seeds; {with_noise} with velocity noise of 0.2 rad/s.")

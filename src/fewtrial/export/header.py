@@ -32,8 +32,8 @@ class ExportReport:
 
     def __str__(self) -> str:
         return (
-            f"Wrote {self.path}, which defines {self.name}_reset, {self.name}_act and {self.name}_self_test.\n"
-            f"Size: {self.table_bytes:,} bytes of tables in flash, besides code, and {self.state_bytes:,} of state."
+            f"Wrote {self.path}, with {self.name}_reset, {self.name}_act and {self.name}_self_test.\n"
+            f"Size: {self.table_bytes:,} bytes of tables and {self.state_bytes:,} of state, besides the code."
         )
 
 

@@ -121,10 +121,10 @@ def memory(agent: Agent) -> Part:
     if window is net:
         return Part("history", {}, constants)
     (inputs, units), (centre, gain) = net.weights.shape, net.scaling
-    origin, readout = single(centre), net.readout.copy()
+    origin, readout = np.r_[single(centre[:inputs]), np.zeros(units)], net.readout.copy()
     readout[:, -1] += readout[:, :-1] @ (origin - centre)
     weights = np.vstack([net.weights, ((origin - centre) * gain)[:inputs] @ net.weights])
     constants |= {"units": units, "window_size": inputs, "floats": constants["floats"] + units}
     constants |= {"radius": net.radius, "wildest": reservoir.WILDEST}
-    tables = {"origin": origin, "gain": gain[:inputs], "weights": weights.T, "readout": readout}
+    tables = {"origin": origin[:inputs], "gain": gain[:inputs], "weights": weights.T, "readout": readout}
     return Part("reservoir", tables, constants)

@@ -8,14 +8,14 @@ import numpy as np
 from fewtrial.kernels.jit import Array
 
 NUMBER, CLOCK, FLAG, LABEL = "number", "clock", "flag", "label"
-# How a cell was written: the decimal marks, each also where it might separate thousands; and no number at all.
+# How a cell was written: with either decimal mark, which may also group thousands, or not as a number.
 _PLAIN, _POINT, _POINT_OR_THOUSANDS, _COMMA, _COMMA_OR_THOUSANDS, _GARBLED = range(6)
 _GARBLED_SHARE = 0.01  # a serial capture may hold a few spoiled cells. More, and the format is the cause.
 
 _MACROS = r"""
 CREATE MACRO number(x) AS coalesce(
     try_cast(x AS DOUBLE),
-    try_cast(regexp_replace(translate(x, ',−', '.-'), '^[\s\pZ]+|[\s\pZ]+$', '', 'g') AS DOUBLE),
+    try_cast(regexp_replace(translate(x, ',' || chr(8722), '.-'), '^[\s\pZ]+|[\s\pZ]+$', '', 'g') AS DOUBLE),
     try_cast(trim(x) AS BOOLEAN)::DOUBLE);
 CREATE MACRO stamp(x) AS replace(trim(x), ',', '.');
 CREATE MACRO clock(x) AS coalesce(
@@ -27,7 +27,8 @@ CREATE MACRO label(x) AS CASE WHEN trim(x) <> '' THEN (hash(trim(x)) >> 11)::DOU
 CREATE MACRO grouped(x) AS (length(x) < 12 AND regexp_full_match(trim(x), '-?[1-9]\d{0,2}[.,]\d{3}'))::INT;
 CREATE MACRO style(x, value) AS (CASE
     WHEN value IS NULL THEN
-        CASE WHEN regexp_matches(lower(trim(x)), '^(|-+|\?|n/?a|#.*|null|none)$') OR x IS NULL THEN 0 ELSE 5 END
+        CASE WHEN regexp_matches(lower(trim(x)), '^(|-+|\?|n/?a|#.*|null|none)$') OR x IS NULL THEN 0
+        ELSE 5 END
     WHEN contains(x, ',') THEN 3 + grouped(x)
     WHEN contains(x, '.') THEN 1 + grouped(x)
     ELSE 0 END)::UTINYINT;

@@ -10,58 +10,60 @@ from fewtrial.logs.resampling import Steps
 
 _QUERIES = 2000
 _EXPLAINED = 0.02  # of the action's standard deviation
+_FIXED, _NEARLY_FIXED = 0.003, 0.05  # shares of surprising actions
+_FEWEST_CHANGES = 10  # with fewer, a step test could pass for a law
 _NEAR = 0.5  # standard deviations
 
 
-def require_excitation(steps: Steps, angles: Sequence[int], names: Sequence[str]) -> None:
-    """Refuse logs in which an action's effect cannot be told apart from that of everything else."""
-    size = steps.state.shape[1]
+def check_excitation(steps: Steps, angles: Sequence[int], names: Sequence[str]) -> list[str]:
+    """Refuse logs that cannot tell an action's effect from the state's, and warn if they barely can."""
+    size, cautions = steps.state.shape[1], []
+    inputs = "the state" + " and the other actions" * (len(names) > 1)
+    advice = "Record again with some random noise added to the action"
     for i, name in enumerate(names):
-        action = steps.logged[:, size + i]
-        if np.ptp(action) == 0:
-            cause = f"never varies: it is always {action[0]:g}"
-        elif _is_determined(action, np.delete(steps.logged, size + i, axis=1), angles, steps.position):
-            cause = "is a fixed function of the state" + " and the other actions" * (len(names) > 1)
-        else:
-            continue
-        raise ValueError(
-            f"The action {name!r} {cause}, so its effect cannot be learned from these logs. "
-            "Record again with some random noise added to the action"
-        )
+        action, others = steps.logged[:, size + i], np.delete(steps.logged, size + i, axis=1)
+        varies = np.ptp(action) > 0
+        surprises = _surprises(action, others, angles, steps.position) if varies else 0.0
+        if surprises < _FIXED:
+            cause = f"is a fixed function of {inputs}" if varies else f"never varies from {action[0]:g}"
+            raise ValueError(f"The action {name!r} {cause}, so its effect cannot be learned. {advice}")
+        if surprises < _NEARLY_FIXED:
+            cautions.append(
+                f"The action {name!r} is nearly a fixed function of {inputs}, so its effect cannot be "
+                f"learned well. {advice}"
+            )
+    return cautions
 
 
-def _is_determined(action: Array, others: Array, angles: Sequence[int], position: Array) -> bool:
-    """Do steps at other times, from nearly the same state, foretell the action?"""
+def _surprises(action: Array, others: Array, angles: Sequence[int], position: Array) -> float:
+    """The share of actions that a law of the other columns fails to foretell; 1 if no law shows."""
     x, action = standardised(others, angles), (action - action.mean()) / action.std()
     count = 2 * x.shape[1] + 6
     if len(x) < 4 * count:
-        return False
-    # A linear law shows exactly, however thinly many dimensions are covered.
-    design = np.column_stack(
-        [np.ones(len(x)), x, np.sin(others[:, angles]), (others[:, angles] + np.pi) % (2 * np.pi)]
-    )
+        return 1.0
+    # A clipped linear law shows exactly, however thinly many dimensions are covered.
+    turns = others[:, angles]
+    design = np.column_stack([np.ones(len(x)), x, turns % (2 * np.pi), (turns + np.pi) % (2 * np.pi)])
     free = (action > action.min()) & (action < action.max())
-    if free.sum() >= 4 * count and np.std(action[free]) > 0.05:
-        left = action[free] - design[free] @ np.linalg.lstsq(design[free], action[free], rcond=1e-9)[0]
-        everywhere = np.clip(
-            design @ np.linalg.lstsq(design[free], action[free], rcond=1e-9)[0], action.min(), action.max()
-        )
-        if max(left.std(), (action - everywhere).std()) < _EXPLAINED:
-            return True
+    if free.sum() >= 4 * count:
+        law = design @ np.linalg.lstsq(design[free], action[free], rcond=1e-9)[0]
+        if np.std(action - np.clip(law, action.min(), action.max())) < _EXPLAINED:
+            return 0.0
+    if np.sum(np.abs(np.diff(action)) > _EXPLAINED) < _FEWEST_CHANGES:
+        return 1.0
+    # But for its jumps, any other law is linear among the steps that had nearly this state at other times.
     queries = np.arange(0, len(x), 1 + len(x) // _QUERIES)
     near = neighbours(x, position, queries, count)
     local = np.concatenate([np.ones((*near.shape, 1)), x[near] - x[queries, None]], axis=2)
-    fitted = np.linalg.pinv(local, rcond=1e-7) @ action[near, None]
-    error = np.abs(fitted[:, 0, 0] - action[queries])
-    # A switching law is foretold badly at its borders, but there the neighbours disagree among themselves.
-    settled = np.abs((local @ fitted)[..., 0] - action[near]).max(axis=1) < 2 * _EXPLAINED
-    changes = np.sum(np.abs(np.diff(action)) > _EXPLAINED)
-    return bool(changes >= 30 and settled.mean() > 0.6 and np.mean(error[settled] > 5 * _EXPLAINED) < 0.005)
+    laws = np.linalg.pinv(local, rcond=1e-7) @ action[near, None]
+    lawful = np.abs((local @ laws)[..., 0] - action[near]).max(axis=1) < 2 * _EXPLAINED
+    wrong = np.abs(laws[:, 0, 0] - action[queries]) > 5 * _EXPLAINED
+    return float(wrong[lawful].mean()) if lawful.mean() > 0.7 else 1.0
 
 
 def goal_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], goal: Array) -> str | None:
     """How the goal lies outside what the logs cover, or None. `goal` is NaN where a column is free."""
-    given = np.flatnonzero(np.isfinite(goal))
+    given = np.flatnonzero(np.isfinite(goal)).tolist()
     states, goal = np.vstack([steps.state, steps.following])[:, given], goal[given]
     turning = [k for k, j in enumerate(given) if j in angles]
     distances = np.linalg.norm(
@@ -74,4 +76,4 @@ def goal_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], goal
     if distances.min() <= _NEAR and not beyond.any():
         return None
     place = ", ".join(f"{names[j]}={value:.4g}" for j, value in zip(given, nearest, strict=True))
-    return f"The goal lies outside what the logs cover, so the model must guess there. The nearest state is {place}"
+    return f"The goal lies outside what the logs cover, so the model must guess. They come nearest at {place}"

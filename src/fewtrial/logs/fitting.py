@@ -71,7 +71,7 @@ def fit(
     tally = segments.Tally()
     rows, steps = _load(logs, columns, period, turning, tally)
     bounds = np.where(np.isnan(bounds), np.c_[steps.action.min(axis=0), steps.action.max(axis=0)], bounds)
-    steps = _clean(steps, turning, action, tally)
+    steps, cautions = _clean(steps, turning, action, tally)
     agent = Planner(
         gym.spaces.Box(-np.inf, np.inf, (len(state),), np.float64),
         gym.spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64),
@@ -86,7 +86,7 @@ def fit(
     agent.improve(effort)
 
     outside = None if target is None else diagnosis.goal_warning(steps, turning, state, target)
-    cautions = [outside] if outside else []
+    cautions += [outside] if outside else []
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     return agent, FitReport(
@@ -167,16 +167,18 @@ def _without(steps: Steps, unwanted: Array, cause: str, tally: segments.Tally) -
     return steps.take(~unwanted) if unwanted.any() else steps
 
 
-def _clean(steps: Steps, angles: list[int], actions: list[str], tally: segments.Tally) -> Steps:
+def _clean(
+    steps: Steps, angles: list[int], actions: list[str], tally: segments.Tally
+) -> tuple[Steps, list[str]]:
     steps = _without(steps, cleaning.surplus(steps, angles, _STEPS_EXAMINED), "surplus", tally)
-    diagnosis.require_excitation(steps, angles, actions)
+    cautions = diagnosis.check_excitation(steps, angles, actions)
     steps = _without(steps, cleaning.pushes(steps, angles), "push or glitch", tally)
     # The Planner would thin single steps out; its estimates of noise and error need successive ones.
-    return _without(steps, cleaning.surplus(steps, angles, CAPACITY - 1), "surplus", tally)
+    return _without(steps, cleaning.surplus(steps, angles, CAPACITY - 1), "surplus", tally), cautions
 
 
 def _teach(agent: Planner, steps: Steps) -> None:
-    # The Planner takes an episode's first step for a likely start, so a break ends one only for a memory's sake.
+    # The Planner takes an episode's first step for a likely start, so only a memory needs one at each break.
     ends = np.diff(steps.position) > 1 if agent.memory else steps.begins_episode[1:]
     agent.add_experience(
         steps.state, steps.action, steps.reward, steps.following, steps.failed, np.r_[ends, True]

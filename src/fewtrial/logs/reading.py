@@ -1,5 +1,6 @@
 """The chosen columns of a file or a data frame, as arrays."""
 
+import csv
 import glob
 import os
 import re
@@ -17,6 +18,10 @@ from fewtrial.options import one_of
 
 MAX_BYTES = 4 * 2**30  # of all files together
 MAX_ROWS = 20_000_000  # of each log
+_SEPARATORS = ";\t|,"
+_TOP_ROWS = 200  # the header is the one among these that has most of the wanted names
+_SAMPLE = 2**17  # characters
+_EVERY_ROW = {"auto_detect": False, "header": False, "null_padding": True, "strict_mode": False}
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
@@ -82,11 +87,13 @@ def read(source: Any, columns: Columns, frame_name: str = "The data frame") -> L
         with cells.connect() as connection:
             reader = _read_file if is_file(source) else _read_frame
             arrays = reader(connection, source, columns.wanted(), name)
-    except duckdb.Error as error:
+    except (csv.Error, UnicodeError, duckdb.Error) as error:
         cause = " ".join(
             re.split(r"Possible (?:fixes|Solution)|The search space|\n\n", str(error))[0].split()
         )
-        raise ValueError(f"Cannot read {name} as a UTF-8 table with a header row: {cause:.400}") from error
+        raise ValueError(
+            f"Cannot read {name} as UTF-8 text with commas, semicolons or tabs: {cause:.400}"
+        ) from error
     state, action = (
         np.column_stack([arrays.pop(0) for _ in part]) for part in (columns.state, columns.action)
     )
@@ -96,10 +103,27 @@ def read(source: Any, columns: Columns, frame_name: str = "The data frame") -> L
 
 
 def _read_file(connection: Any, path: Any, wanted: list[tuple[str, str]], name: str) -> list[Array]:
-    text = connection.read_csv(
-        glob.escape(os.path.abspath(path)), header=True, all_varchar=True, hive_partitioning=False
-    )
-    places = _places(text.columns, wanted, name)
+    with open(path, encoding="utf-8-sig") as file:
+        sample = file.read(_SAMPLE)
+    # DuckDB's own sniffer takes decimal commas for separators, and one short row for another format.
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    separator = sniffer.sniff(re.sub(r"""("[^"\n]*"|['"])""", "", sample), _SEPARATORS).delimiter
+    top = [
+        [cell.strip() for cell in row]
+        for row in csv.reader(sample.split("\n")[:_TOP_ROWS], delimiter=separator)
+    ]
+    names = {_without_unit(column) for column, _ in wanted}
+    at = max(range(len(top)), key=lambda row: len(names & set(map(_without_unit, top[row]))))
+    places = _places(top[at], wanted, name)
+    if 2 * sum(any(row[len(top[at]) :]) for row in top[at:]) > len(top[at:]):
+        raise ValueError(f"{name}: its rows have more cells than the {len(top[at])} names in its header")
+    layout = {
+        "sep": separator,
+        "skiprows": at + 1,
+        "columns": {f"c{i}": "VARCHAR" for i in range(len(top[at]))},
+    }
+    text = connection.read_csv(glob.escape(os.path.abspath(path)), parallel=False, **layout, **_EVERY_ROW)
     if os.path.getsize(path) > 4 * MAX_ROWS:
         _check_rows(text.limit(MAX_ROWS + 1).shape[0], name)
     return cells.convert(text, [(place, *each) for place, each in zip(places, wanted, strict=True)], name)
@@ -145,7 +169,7 @@ def _without_unit(name: str) -> str:
 
 
 def _places(header: list[str], wanted: list[tuple[str, str]], source: str) -> list[int]:
-    """Where each name stands in the header: as written, or else but for case, spaces or a unit in brackets."""
+    """Each name's place in the header: as written, or else but for case, spaces or a unit in brackets."""
     places = []
     for name, _ in wanted:
         for form in (str, _loose, _without_unit):

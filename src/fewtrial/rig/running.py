@@ -82,7 +82,7 @@ def run(
     Args:
         plant: An `ft.Rig`, such as `ft.SerialPlant`, or any Gymnasium environment.
         safe_action: What leaves the plant at rest, such as zero torque.
-        period: Seconds between actions. By default, the one that the agent was fitted for, or the rig's.
+        period: Seconds between actions. By default, the one that the agent learned at, or the rig's.
         episode_steps: End an episode after so many steps.
         learn: Explore and learn, on another thread. Otherwise only control, and leave the agent as it is.
         limits: (low, high), to narrow the action space.
@@ -130,9 +130,9 @@ def _period(agent: Agent, plant: gym.Env[Any, Any], period: float | None) -> flo
         raise ValueError("Give the period: the seconds between two actions")
     period = real("period", period, 1e-4, 86_400)
     if fitted and not math.isclose(period, fitted, rel_tol=0.05):
-        message = f"The agent was fitted for a period of {fitted:g} s, not {period:g} s"
+        message = f"The agent learned at a period of {fitted:g} s, not {period:g} s"
         if is_rig:
-            raise ValueError(f"{message}; fit it again for the period that you want")
+            raise ValueError(f"{message}; it would misjudge the plant")
         warnings.warn(message, stacklevel=3)
     return period
 

@@ -1,0 +1,177 @@
+"""Exported headers, compiled and run against the Python agent."""
+
+import functools
+import json
+import re
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import fewtrial as ft
+from benchmarks.chip import closed_loop
+from benchmarks.chip_builds import CROSS_TOOLS, WARNINGS, HostController, call, run_on_chip
+from fewtrial.cli import main
+from tests.toys import Tipping, make
+
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+KINDS = ["Planner", "IBRL3", "IGMNQ"]
+MEMORIES = {
+    "plain": {},
+    "history": {"memory": ft.History(differences=2, actions=2, observations=1), "angles": [0]},
+    "reservoir": {"memory": ft.Reservoir(units=8), "angles": [0]},
+}
+
+
+def train(kind, env, steps=None, **options):
+    agent = make(getattr(ft, kind), env, **options)
+    ft.train(agent, env, steps or (100 if kind == "Planner" else 1500), seed=0)
+    return agent
+
+
+@functools.cache
+def trained(kind, memory="plain"):
+    return train(kind, Tipping(), **MEMORIES[memory])
+
+
+def build(agent, folder, flags=("-O1",), **options):
+    return HostController(ft.export_c(agent, folder / "tip.h", **options), agent.actions.size, flags)
+
+
+def agreement(compiled, agent, env, flatten=np.ravel):
+    """The share of steps at which C follows Python, when random actions are applied in between."""
+    same, controller = [], agent.controller()
+    env.action_space.seed(0)
+    for seed in range(25):
+        observation, ended = env.reset(seed=seed)[0], False
+        compiled.reset()
+        controller.reset()
+        while not ended:
+            ours, theirs = compiled.act(flatten(observation)), controller.act(observation)
+            assert np.all((agent.actions.low <= ours) & (ours <= agent.actions.high))
+            same.append(np.allclose(ours, np.ravel(theirs), atol=2e-3))
+            applied = env.action_space.sample()
+            compiled.library.applied(np.ravel(applied).astype(np.float32).ctypes)
+            controller.context.trail[1 + agent.observations.size :][: agent.actions.size] = np.ravel(applied)
+            observation, _, *endings, _ = env.step(applied)
+            ended = any(endings)
+    return np.mean(same)
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_c_acts_as_python_does(kind, memory, tmp_path):
+    agent = trained(kind, memory)
+    export = ft.export_c(agent, tmp_path / "tip.h")
+    compiled = HostController(export, 1)
+    call("g++", "-x", "c++", *WARNINGS, "-fsyntax-only", "entry.c", folder=compiled.folder)
+    assert compiled.library.self_test() == 0 and compiled.library.state_bytes() == export.state_bytes
+    assert agreement(compiled, agent, Tipping()) > 0.99
+    in_c = np.mean([closed_loop(compiled, agent, Tipping(), seed)[0] for seed in range(10)])
+    assert in_c == pytest.approx(ft.evaluate(agent, Tipping(), 10, seed=0).mean, rel=0.01)
+    needed = set(call("nm", "-uj", "entry.o", folder=compiled.folder).split())
+    libm = {"sincosf", "sinf", "cosf", "expf", "sqrtf", "floorf", "rintf"}
+    assert needed <= libm | {"memcpy", "memmove", "memset", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_offsets_odd_units_and_a_constant_column_cost_no_accuracy(kind, tmp_path):
+    def convert(x):
+        return np.r_[np.float32([x[0] * 1e2 + 1e6, x[1] * 1e-12]), 1234.1]
+
+    env = gym.wrappers.TransformObservation(Tipping(), convert, spaces.Box(-np.inf, np.inf, (3,), np.float64))
+    agent = train(kind, env)
+    compiled = build(agent, tmp_path)
+    assert compiled.library.self_test() == 0 and agreement(compiled, agent, env) > 0.99
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.MultiDiscrete([3, 1, 2], start=[-1, 7, 4]),
+        spaces.Box(np.array([[-0.1, 2], [0, 1]]), np.array([[0.1, 2], [1e3, 1.3]]), dtype=np.float64),
+        spaces.Box(-3, 3, (1,), np.int64),
+    ],
+)
+def test_any_actions_and_structured_observations(kind, space, tmp_path):
+    middle = (np.ravel(space.low)[0] + np.ravel(space.high)[0]) / 2 if isinstance(space, spaces.Box) else 0
+    env = gym.wrappers.TransformAction(Tipping(), lambda action: int(np.ravel(action)[0] > middle), space)
+    both = spaces.Dict(side=spaces.Discrete(2, start=-1), x=Tipping.observation_space)
+    env = gym.wrappers.TransformObservation(env, lambda x: {"side": -int(x[0] < 0), "x": x}, both)
+    agent = train(kind, env, 50 if kind == "Planner" else 400)
+    compiled = build(agent, tmp_path)
+    assert compiled.library.self_test() == 0
+    assert agreement(compiled, agent, env, lambda seen: [seen["side"], *seen["x"]]) > 0.98
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_broken_input_gives_the_safe_action_and_a_fresh_memory(kind, tmp_path):
+    compiled = build(trained(kind, "reservoir"), tmp_path, ("-O2", "-ffast-math"), safe_action=1)
+    episode = np.random.default_rng(0).normal(0, 0.3, (20, 2))
+    fresh = [compiled.act(row).item() for row in episode]
+    for broken in (np.nan, np.inf, -3e38):
+        assert compiled.act([0.1, broken]) == compiled.act([broken, -0.1]) == 1
+        assert [compiled.act(row).item() for row in episode] == fresh
+    assert {compiled.act(row).item() for row in episode * 1e29} <= {0, 1}
+
+
+def test_the_self_test_notices_a_changed_policy(tmp_path):
+    export = ft.export_c(trained("Planner"), tmp_path / "tip.h")
+    export.path.write_text(re.sub(r"gain\[2\] = \{.*\}", "gain[2] = {0}", export.path.read_text()))
+    assert HostController(export, 1).library.self_test() > 0
+
+
+def test_any_names_give_harmless_c_and_headers_share_a_program(tmp_path):
+    agent = train("IBRL3", Tipping(), 200)
+    agent.notes["observation_names"] = ["*/ #error /* \\", "θ??/\n#error\x00{{ name }}*"]
+    agent.notes["action_names"] = ["*\\\n/ #error"]
+    files = {"my pend.v2.h": "my_pend_v2", "3-link.h": "controller_3_link", "摆.h": "controller"}
+    files |= {"float.h": "float", "_x__é;.h": "x_e", "*??(.int": "controller"}
+    for number, (file, name) in enumerate(files.items()):
+        assert ft.export_c(agent, tmp_path / file).name == name
+        shutil.copy(tmp_path / file, tmp_path / f"{number}.h")
+    includes = "".join(f'#include "{number}.h"\n' for number in range(len(files)))
+    tests = " + ".join(f"{name}_self_test()" for name in files.values())
+    (tmp_path / "main.c").write_text(f"{includes}int main(void) {{ return {tests}; }}\n")
+    (tmp_path / "unused.c").write_text(includes)
+    call("gcc", "-std=c99", *WARNINGS, "main.c", "unused.c", "-lm", folder=tmp_path)
+    assert call("./a.out", folder=tmp_path) == ""
+
+
+def test_what_cannot_be_exported_leaves_no_file(tmp_path):
+    for kind in KINDS:
+        with pytest.raises(ValueError, match="before exporting"):
+            ft.export_c(make(getattr(ft, kind), Tipping()), tmp_path / "x.h")
+    with pytest.raises(TypeError, match="Planner, IBRL3 or IGMNQ"):
+        ft.export_c("agent.npz", tmp_path / "x.h")
+    with pytest.raises(ValueError, match="safe_action"):
+        ft.export_c(trained("IBRL3"), tmp_path / "x.h", safe_action=0.5)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_command_prints_the_size_and_spares_the_agent(tmp_path, capfd):
+    trained("Planner").save(file := str(tmp_path / "agent"))
+    assert main(["export", file, "--out", str(tmp_path / "tip.h"), "--json"]) == 0
+    assert json.loads(capfd.readouterr().out)["table_bytes"] > 0
+    assert "void tip_act(tip_state *" in (tmp_path / "tip.h").read_text()
+    assert main(["export", file, "--out", file]) == 2 and ft.load(file).steps == 100
+
+
+@pytest.mark.skipif(
+    not all(map(shutil.which, CROSS_TOOLS)),
+    reason="the Cortex-M4F test needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm",
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, tmp_path):
+    agent = trained(kind, "history")
+    export = ft.export_c(agent, tmp_path / "tip.h")
+    _, observations = closed_loop(HostController(export, 1), agent, Tipping(), 0)
+    controller = agent.controller()
+    run = run_on_chip(export, observations, 1)
+    assert run.self_test == 0 and run.actions.ravel().tolist() == [controller.act(x) for x in observations]
+    assert 1000 <= run.calibration <= 1003 and run.flash > export.table_bytes and run.ram > export.state_bytes
+    if kind == "Planner":
+        assert run.instructions.max() <= 20_000 and run.flash <= 64_000 and run.ram <= 2000

@@ -1,0 +1,185 @@
+"""`ft.fit`, on logs of plants whose equations are known."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fewtrial as ft
+from fewtrial.cli import main
+from fewtrial.logs import reading, resampling, segments
+from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
+
+
+def fit(logs, **options):
+    agent, report = ft.fit(logs, **COLUMNS | UPRIGHT | {"effort": 0.01, "seed": 0} | options)
+    assert report.rows == report.rows_used + sum(report.rows_left_out.values())
+    assert all(count > 0 for count in report.rows_left_out.values())
+    return agent, report
+
+
+def fit_lag(logs, **options):
+    return fit(logs, **{"state": "x", "action": "u", "period": 1, "angles": (), "goal": {"x": 0.2}} | options)
+
+
+def step_errors(agent):
+    """How far each stored step's velocity is from what the pendulum's equations give."""
+    seen = agent.experience
+    state = agent.feature_map.observations(seen.features).T
+    for _ in range(20):
+        state = advance(*state, seen.actions[:, 0], 0.002)
+    return np.abs(state[1] - seen.next_features[:, 2])
+
+
+def test_from_noisy_logs_at_two_rates_to_a_swing_up_that_goes_on_learning(tmp_path, capfd):
+    wrapped = pendulum(rate=125, seed=1, noise=0.1, pushes=(7, 20))
+    wrapped["position"] %= 2 * np.pi
+    logs = [str(write(tmp_path / "a.csv", pendulum(noise=0.1))), str(write(tmp_path / "b.csv", wrapped))]
+    flags = "--state position,velocity --action torque --angle position --period 0.04 --seed 0 --json"
+    flags += " --goal position=3.1416,velocity=0 --limit torque=-1:1"
+    assert main(["fit", *logs, *flags.split(), "--out", str(tmp_path / "agent")]) == 0
+    report, agent = json.loads(capfd.readouterr().out), ft.load(tmp_path / "agent")
+    assert report["goal_covered"] and 0 < report["model_error"]["position"][-1] < 0.05
+    state, heights = np.zeros(2), []
+    for _ in range(250):
+        following, torque = state, agent.act(state, explore=False)
+        for _ in range(8):
+            following = np.array(advance(*following, torque.item(), 0.005))
+        agent.observe(state, torque, 0.0, following, False)
+        state = following
+        heights.append(-np.cos(state[0]))
+    assert min(heights[-50:]) > np.cos(0.2) and agent.steps == report["steps"] + 250
+
+
+@pytest.mark.parametrize("rate", [25, 60, 200, 500])
+def test_resampled_steps_obey_the_equations(rate):
+    agent, report = fit(pendulum(12, rate))
+    assert report.steps >= 295 and np.quantile(step_errors(agent), 0.95) < 0.03
+
+
+def test_spare_rows_average_noise_out():
+    assert np.median(step_errors(fit(pendulum(12, 500, noise=0.2))[0])) < 0.5 * 0.67 * 0.2 * 2**0.5
+
+
+def test_pushes_and_glitches_are_left_out():
+    log = pendulum(40, noise=0.02, pushes=(5.01, 17.3, 31.7))
+    log["velocity"][4000] = 500
+    agent, report = fit(log)
+    assert step_errors(agent).max() < 0.3 and report.rows_left_out["push or glitch"] <= 80
+
+
+def test_a_long_standstill_does_not_crowd_the_motion_out():
+    position, velocity = np.random.default_rng(0).normal(0, [[0.003], [0.1]], (2, 100_000))
+    still = {
+        "time": np.arange(100_000) / 200,
+        "position": position,
+        "velocity": velocity,
+        "torque": 0 * position,
+    }
+    moving = pendulum(10, noise=0.1)
+    moving["time"] += 500.1
+    _, report = fit({name: np.r_[still[name], moving[name]] for name in moving})
+    assert report.rows_left_out["standstill"] > 98_000 and 240 < report.steps < 500
+
+
+def test_no_step_spans_a_break():
+    log = {name: np.concatenate([lag(50, seed)[name] for seed in range(5)]) for name in ("x", "u")}
+    log["time"] = np.r_[np.arange(50), 51 + np.arange(50), np.arange(150)] + np.tile([0.1, -0.1], 125)
+    log["run"] = np.r_[np.zeros(150), np.ones(99), 2]  # the last episode has one row
+    log["x"][199] = np.nan
+    agent, report = fit_lag(log, episode="run")
+    seen = agent.experience
+    assert seen.next_features == pytest.approx(0.8 * seen.features + 0.2 * seen.actions)
+    assert report.breaks == {"gap": 1, "clock restart": 1, "new episode": 2, "empty cell": 1}
+    assert report.rows_left_out == {"empty or unreadable": 1, "shorter than a period": 1}
+    assert report.steps == 243 and not seen.terminated.any()
+
+
+def test_rewards_and_failures_belong_to_the_row_that_is_arrived_at():
+    log = lag(400)
+    log |= {"r": -np.abs(log["x"]), "fault": log["x"] > 0.3}
+    seen = fit_lag(log, goal=None, reward="r", failure="fault", time=None)[0].experience
+    assert seen.rewards == pytest.approx(-np.abs(seen.next_features[:, 0]))
+    assert seen.terminated.any() and np.array_equal(seen.terminated, seen.next_features[:, 0] > 0.3)
+    assert seen.features.max() <= 0.3
+
+
+def test_a_large_log_is_thinned_to_its_variety():
+    log = lag(60_000)
+    log["x"][30_000:30_060] += 5 * 0.8 ** np.arange(60)
+    agent, report = fit_lag(log, memory=ft.History())
+    assert report.steps == len(agent.experience.rewards) < 3100 and agent.experience.features[:, 0].max() > 2
+    assert len(report.model_error["x"]) == 10
+
+
+def test_a_goal_that_was_never_approached_is_reported():
+    with pytest.warns(UserWarning, match="outside what the logs cover"):
+        _, report = fit(pendulum(10, law=lambda position, velocity, rng: rng.uniform(-1, 1)))
+    assert report.goal_covered is False and "OUTSIDE" in str(report)
+
+
+LAWS = {
+    "constant": lambda position, velocity: 0.5,
+    "linear": lambda position, velocity: 0.04 * velocity - 0.3 * position,
+    "saturated": lambda position, velocity: np.clip(0.2 * velocity, -0.3, 0.3),
+    "switching": lambda position, velocity: 0.25 * np.sign(velocity),
+    "nonlinear": lambda position, velocity: (
+        0.3 * np.tanh(velocity * np.cos(position)) + 0.2 * np.sin(2 * position)
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The goal lies")
+@pytest.mark.parametrize("law", LAWS)
+def test_an_action_that_the_state_fixes_is_refused_until_it_is_dithered(law):
+    with pytest.raises(ValueError, match="effect cannot be learned"):
+        fit(pendulum(40, 25, law=lambda x, v, _: LAWS[law](x, v)))
+    assert fit(pendulum(40, 25, law=lambda x, v, rng: LAWS[law](x, v) + rng.normal(0, 0.05)))[1].steps > 900
+
+
+@pytest.mark.filterwarnings("ignore:The goal lies")
+@pytest.mark.parametrize("hold", [3, 15, 60, 400])
+def test_step_tests_are_not_taken_for_feedback(hold):
+    levels = iter(np.repeat(np.r_[0, 0.5, np.random.default_rng(0).choice([0, 0.5], 1000)], hold))
+    assert fit(pendulum(40, 25, law=lambda *_: next(levels)))[1].steps > 500
+
+
+def test_angles_that_are_not_as_declared():
+    log = pendulum(12)
+    log["position"] %= 2 * np.pi
+    with pytest.warns(UserWarning, match="If it is an angle"):
+        fit(log, angles=(), goal={"velocity": 0})
+    with pytest.raises(ValueError, match="radians"):
+        fit(log | {"position": np.degrees(log["position"])})
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"goal": None}, "goal or a reward"),
+        ({}, {"goal": {"y": 1}}, "goal column 'y'"),
+        ({}, {"limits": {"u": (1, -1)}}, "low, then high"),
+        ({}, {"action": "x"}, "named twice"),
+        ({}, {"period": 40}, "give 2 steps"),
+        ({"time": np.arange(100) * 1000.0}, {}, "time unit"),
+        ({"time": -np.arange(100.0)}, {}, "backwards"),
+        ({"u": np.full(100, np.nan)}, {}, "100 empty"),
+    ],
+)
+def test_mistakes_are_named(change, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit_lag(lag(100) | change, **options)
+
+
+@given(
+    st.lists(st.sampled_from([1, 1, 1, 1, 1, 1.3, 0.8, 0, 9, -50]), min_size=3, max_size=80),
+    st.floats(0.5, 6),
+)
+def test_any_clock_gives_steps_of_about_one_period(intervals, period):
+    time = np.cumsum([1] * 90 + intervals, dtype=float)
+    log = reading.read({"time": time, "x": time, "u": time}, reading.Columns(["x"], ["u"]))
+    steps = resampling.resample(segments.split(log, period, segments.Tally()), period)
+    assert steps.following - steps.state == pytest.approx(period, rel=0.31)
+    assert np.all(steps.action <= steps.following) and steps.rows.sum() <= len(time)
