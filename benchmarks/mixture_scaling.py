@@ -12,17 +12,18 @@ from benchmarks.mixture import rmse, seconds, surface
 
 
 def cost(columns, components):
-    """Microseconds to learn and to predict a row, once the mixture is full."""
+    """Microseconds to learn and to score a row, in a mixture that is full: it has one cluster a component."""
     random = np.random.default_rng(1000)
-    X = random.uniform(-1, 1, (2 * components + 2000, columns - 1))
-    y = np.sin(3 * X[:, 0]) + 0.05 * random.normal(size=len(X))
-    model = ft.IGMNRegressor(components, width=None if columns > 2 else 0.3 / components)
-    model.fit(X[:-2000], y[:-2000])
-    while model.n_components_ < components:
-        more = random.uniform(-1, 1, X.shape)
-        model.partial_fit(more, np.sin(3 * more[:, 0]) + 0.05 * random.normal(size=len(X)))
-    learn = seconds(lambda: model.partial_fit(X[-2000:], y[-2000:]), 1)
-    return learn / 2000 * 1e6, seconds(lambda: model.predict(X[-2000:]), 1) / 2000 * 1e6
+    centres = random.uniform(size=(components, columns))
+
+    def draw(n):
+        return centres[np.arange(n) % components] + 1e-4 * random.normal(size=(n, columns))
+
+    model = ft.IGMN(components, merge=False, min_support=0, width=5e-4).fit(draw(2 * components + 500))
+    rows = draw(max(500, 4_000_000 // (columns**2 * components)))
+    learn, score = seconds(lambda: model.partial_fit(rows), 1), seconds(lambda: model.score_samples(rows), 1)
+    assert model.n_components_ > 0.95 * components
+    return learn / len(rows) * 1e6, score / len(rows) * 1e6
 
 
 def long_stream(chunks=100, size=100_000):
@@ -38,10 +39,10 @@ def long_stream(chunks=100, size=100_000):
 
 
 def main():
-    cost(2, 10)  # compiles
     long_stream()
+    cost(2, 10)  # compiles
     counts = (10, 200, 2000)
-    print("\nµs a row to learn / to predict\n| Columns |", *(f"{count} components |" for count in counts))
+    print("\nµs a row to learn / to score\n| Columns |", *(f"{count} components |" for count in counts))
     for columns in (2, 10, 50):
         print(f"| {columns} |", *("{:.2f} / {:.2f} |".format(*cost(columns, count)) for count in counts))
 

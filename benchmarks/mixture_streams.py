@@ -17,7 +17,6 @@ import fewtrial as ft
 from benchmarks.mixture import rmse
 
 STEPS = 3000
-AHEAD = 0.04  # seconds, on the rig
 
 
 def peers():
@@ -51,10 +50,10 @@ def simulate(name, steps=STEPS, change_at=None):
     return np.array(inputs, float), np.array(targets, float), 1
 
 
-def rig_log(path):
-    """Position, velocity and torque, and the change of velocity, which is known only `AHEAD` later."""
+def rig_log(path, ahead):
+    """Position, velocity and torque, and the change of velocity, known only `ahead` seconds later."""
     log = np.loadtxt(path, delimiter=",", skiprows=1)
-    delay = round(AHEAD / np.median(np.diff(log[:, 0])))
+    delay = max(1, round(ahead / np.median(np.diff(log[:, 0]))))
     return log[:-delay, 1:], log[delay:, 2] - log[:-delay, 2], delay
 
 
@@ -94,7 +93,8 @@ def main(folder=None):
     for name in ("Pendulum-v1", "CartPole-v1", "Acrobot-v1", "MountainCarContinuous-v0"):
         compare(name, *simulate(name))
     for path in sorted(Path(folder).glob("*.csv")) if folder else ():
-        compare(path.name, *rig_log(path))
+        compare(f"{path.stem}, next row", *rig_log(path, 0))
+        compare(f"{path.stem}, 40 ms ahead", *rig_log(path, 0.04))
     recovery()
 
 

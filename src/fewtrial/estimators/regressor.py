@@ -126,6 +126,11 @@ class IGMNRegressor(MultiOutputMixin, RegressorMixin, MixtureEstimator):
             return (0.0, np.inf) if return_std else 0.0
         return self._stream.predict(x, return_std, self._flat)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = self.recall == "ipnn"  # constant pieces need many rows
+        return tags
+
     def _learners(self) -> list[Mixture]:
         return [self._model.mixture]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewtrial.kernels.jit import Array, kernel
-from fewtrial.kernels.mixture import absorb, observe
+from fewtrial.kernels.mixture import absorb
 from fewtrial.kernels.mixture_component import factorise
 from fewtrial.kernels.mixture_recall import measure, recall, weigh
 from fewtrial.kernels.mixture_state import (
@@ -21,6 +21,7 @@ from fewtrial.kernels.mixture_state import (
     member,
     step,
 )
+from fewtrial.kernels.mixture_upkeep import observe
 
 
 @kernel

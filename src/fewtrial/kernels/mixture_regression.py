@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewtrial.kernels.jit import Array, kernel, vector_kernel
-from fewtrial.kernels.mixture import absorb, observe
+from fewtrial.kernels.mixture import absorb
 from fewtrial.kernels.mixture_component import decompose
 from fewtrial.kernels.mixture_density import recall_covariance, widening
 from fewtrial.kernels.mixture_recall import measure, recall, weigh
@@ -30,10 +30,11 @@ from fewtrial.kernels.mixture_state import (
     Mixture,
     step,
 )
+from fewtrial.kernels.mixture_upkeep import observe
 
 CREDIT_RATE = 0.4
 LEAST_CREDIT = -100.0
-OPTIMISM = 1.15  # on the blend: the mixture that made the errors knew less than the present one
+OPTIMISM = 1.1  # on the blend: the mixture that made the errors knew less than the present one
 Z_90 = 1.6448536269514722
 # Rows of `record`. The blend is Σ u v / Σ u², with u = mixture - trend and v = truth - trend.
 BLEND, AGREEMENT, DIFFERENCE, STRETCH, TREND_VARIANCE, TREND_ROWS = range(6)

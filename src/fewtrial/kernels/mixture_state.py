@@ -65,6 +65,13 @@ class Mixture(NamedTuple):
 SCRATCH = ("lanes", "square")  # fields that need not be saved
 
 
+def _aligned(shape: tuple[int, ...]) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    spare = np.zeros(math.prod(shape) + 7)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + len(spare) - 7].reshape(shape)
+
+
 def allocate(
     columns: int,
     capacity: int,
@@ -101,13 +108,13 @@ def allocate(
     width = columns / (columns + 9) if width is None else width
     mixture = Mixture(
         state=np.zeros(1, STATE),
-        mean=np.zeros((columns, capacity)),
-        factor=np.zeros((columns * (columns + 1) // 2, capacity)),
-        tally=np.zeros((8, capacity)),
+        mean=_aligned((columns, capacity)),
+        factor=_aligned((columns * (columns + 1) // 2, capacity)),
+        tally=_aligned((8, capacity)),
         scatter=np.zeros((capacity, columns, columns)),
         columns=np.zeros((3, columns)),
         moments=np.zeros((2, columns, columns)),
-        lanes=np.zeros((DEVIATION + columns, capacity)),
+        lanes=_aligned((DEVIATION + columns, capacity)),
         square=np.zeros((columns + 2, columns)),
     )
     settings = {
@@ -150,7 +157,9 @@ def chi_squared(columns: int, tail: float) -> float:
 
 def stack(mixtures: list[Mixture]) -> Mixture:
     """Copy mixtures of one shape into one tuple whose arrays have a leading axis. See `member`."""
-    return Mixture(*(np.stack(arrays) for arrays in zip(*mixtures, strict=True)))
+    states, *fields = zip(*mixtures, strict=True)
+    stacked = (np.stack(arrays, out=_aligned((len(arrays), *arrays[0].shape))) for arrays in fields)
+    return Mixture(np.stack(states), *stacked)
 
 
 @inline_kernel
@@ -176,7 +185,7 @@ def unstack(stacked: Mixture) -> list[Mixture]:
 
 def with_own_scratch(mixture: Mixture) -> Mixture:
     """The same mixture with new scratch arrays, so that several threads can recall from it at once."""
-    return mixture._replace(lanes=np.zeros(mixture.lanes.shape), square=np.zeros(mixture.square.shape))
+    return mixture._replace(lanes=_aligned(mixture.lanes.shape), square=np.zeros(mixture.square.shape))
 
 
 def count(mixture: Mixture) -> int:
