@@ -3,7 +3,7 @@
 Every quantity of the model is a weighted sum of rows of `values`:
 
     1 | the state, clipped to the model's box | action codes | each circle halfway through the step
-      | soft signs of columns | the mixture's gates | products | the state
+      | the mixture's gates | products | the state
 
 A product multiplies two earlier rows. Only linear dynamics read the unclipped state, so that nothing else
 is extrapolated far beyond the data.
@@ -24,8 +24,6 @@ GAINED, STRANGE, ASTRAY, CLOSEST, LIVED, ROUGH = range(RESULTS)  # rows of the r
 # The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
 PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
 
-SIGN_WIDTH = 0.05
-
 
 class World(NamedTuple):
     """The model, in standardised coordinates and single precision."""
@@ -33,7 +31,6 @@ class World(NamedTuple):
     categories: Array  # see policy.py
     channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
     columns: Array  # (8, columns): the box, the hard stops, the goal, the usual start, and sensor noise
-    signed: Array  # the columns that have a sign row
     half_turns: Array  # (circles, 1 + columns + codes): a linear guess at half of each circle's turn
     means: Array  # (components, columns)
     whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
@@ -162,7 +159,6 @@ def roll_out(
     values, sums, size = work.values, work.sums, len(work.sensed)
     z, first_product = values[len(values) - size :], len(values) - size - len(world.products)
     first_gate = first_product - len(world.means)
-    first_sign = first_gate - len(world.signed)
     first_halfway = world.half_turns.shape[1]
     codes, gates = values[1 + size : first_halfway], values[first_gate:first_product]
     for s in range(len(starts)):
@@ -190,9 +186,6 @@ def roll_out(
                 store(work.last_codes, i, 0, load(codes, i, 0))
                 jump += change * change
             _go_halfway(world, values, values[first_halfway:])
-            for i in range(len(world.signed)):
-                state = load(z, world.signed[i], 0)
-                store(values, first_sign + i, 0, state / (abs(state) + SIGN_WIDTH))
             if t & (world.gate_every - 1) == 0:
                 excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
             for p in range(len(world.products)):

@@ -10,12 +10,13 @@ from threadpoolctl import ThreadpoolController
 from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.agents.memory import History, Memory
-from fewtrial.agents.planner.experience import CAPACITY, KEPT, ActionCodes, Experience, thinned
+from fewtrial.agents.planner import schedule
+from fewtrial.agents.planner.experience import CAPACITY, ActionCodes, Experience, thinned
 from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.agents.planner.model import Model
-from fewtrial.agents.planner.objective import Objective
 from fewtrial.agents.planner.questions import ModelError, Trajectory, held_out_error, simulate
-from fewtrial.agents.planner.search import search
+from fewtrial.agents.planner.schedule import FEWEST_STEPS
+from fewtrial.agents.planner.search import improved
 from fewtrial.kernels import planner
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.jit import Array
@@ -26,25 +27,8 @@ from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
 MAX_FEATURES = 64
-FEWEST_STEPS = 10
-HORIZONS = (80, 200)
-RAMP = 150
-NOISE = 0.2
 
 _thread_pools = cache(ThreadpoolController)
-
-
-def next_improvement(seen: int) -> int:
-    """Every 50 steps at first, and then ever less often, down to every 5,000."""
-    interval = next(
-        (
-            gap
-            for end, gap in ((300, 50), (1000, 100), (2000, 250), (5000, 500), (10_000, 1000))
-            if seen < end
-        ),
-        5000,
-    )
-    return (seen // interval + 1) * interval
 
 
 class Planner(Agent):
@@ -106,7 +90,7 @@ class Planner(Agent):
             noise=np.r_[1.0, np.zeros(self.actions.size)],
             random=generator(self.seed),
             transitions=np.zeros((CAPACITY, planner.FEATURES + 2 * size + self.actions.size)),
-            counts=np.array([0, 0, 0, next_improvement(0), 0]),
+            counts=np.array([0, 0, 0, schedule.next_improvement(0), 0]),
             z=aligned((size, LANES), np.float32),
             gates=aligned((GATES, LANES), np.float32),
             codes=aligned((self._codes.size, LANES), np.float32),
@@ -137,6 +121,14 @@ class Planner(Agent):
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"instances": int(self.state.counts[STORED])}
 
+    def advice(self) -> str | None:
+        if self.memory or self.steps < 500 or self.improves == "never" or self.model().follows_actions:
+            return None
+        return (
+            "The Planner sees no effect of an action on the next observation. If the plant has a delay or "
+            "hidden state, give it memory=ft.History()."
+        )
+
     def add_experience(
         self,
         observations: Array,
@@ -154,38 +146,12 @@ class Planner(Agent):
         table = np.vstack([plan.transitions[: plan.counts[STORED]], table])
         self._keep(table if len(table) < CAPACITY else thinned(table, len(plan.z), self._rng()))
         plan.counts[SEEN] += added
-        plan.counts[NEXT_IMPROVEMENT] = next_improvement(plan.counts[SEEN])
+        plan.counts[NEXT_IMPROVEMENT] = schedule.next_improvement(plan.counts[SEEN])
         self.journal.counts[STEPS] += added
 
     def improve(self, effort: float = 1.0) -> None:
         """Refit the model and search it for a better policy, now. `effort` scales the length of the search."""
-        effort, plan = real("effort", effort, 0.01, 1000), self.state
-        if self.notes.get("reward_function") and self._reward is None:
-            raise ValueError(
-                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
-            )
-        rng = self._rng()
-        with _thread_pools().limit(limits=1):
-            model = self._fit(self.experience, rng)
-            reward = self._reward and partial(self.feature_map.reward, self._reward, model)
-            objective = partial(Objective, model, self._horizon(), rng)
-            best, explorer = self._policies_in(model)
-            if reward or model.has_something_to_seek:
-                best = explorer = search(objective(False, reward), best, effort, rng)
-            else:
-                explorer = search(objective(True, None), explorer, effort / 4, rng)
-                if len(model.reward.fit.terms) > 1:
-                    best = search(objective(False, None), best, effort / 8, rng)
-        plan.scaling[:] = model.coordinates.centre, model.coordinates.scale
-        plan.weights[:, BEST], plan.weights[:, EXPLORER] = best, explorer
-        plan.noise[0] = NOISE * min(1.0, 200 / plan.counts[SEEN]) ** (
-            1.0 if self.actions.categorical else 0.5
-        )
-        plan.counts[[IMPROVED_AT, NEXT_IMPROVEMENT]] = (
-            plan.counts[SEEN],
-            next_improvement(plan.counts[SEEN]),
-        )
-        plan.random[:] = rng.integers(2**64, dtype=np.uint64)
+        self._improve(real("effort", effort, 0.01, 1000), wary=False)
 
     def model(self) -> Model:
         """The model of all the experience so far."""
@@ -209,10 +175,31 @@ class Planner(Agent):
             experience = experience._replace(rewards=0 * experience.rewards)
         return Model(experience, self._codes, self.feature_map.circles, self._goal, rng)
 
-    def _horizon(self) -> int:
-        """Steps to imagine: twice the longest episode, so that a policy must also hold what it reaches."""
-        longest = self.journal.episodes[: self.episodes + 1, LENGTH].max()
-        return int(np.clip(2 * longest, *HORIZONS)) if self.episodes else HORIZONS[1]
+    def _improve(self, effort: float, wary: bool) -> None:
+        if self.notes.get("reward_function") and self._reward is None:
+            raise ValueError(
+                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
+            )
+        plan, rng = self.state, self._rng()
+        # The matrices are small: further threads would only spin, and change the rounding.
+        with _thread_pools().limit(limits=1):
+            model = self._fit(self.experience, rng)
+            reward = self._reward and partial(self.feature_map.reward, self._reward, model)
+            horizon = schedule.horizon(self.journal.episodes[: self.episodes + 1, LENGTH])
+            policies = improved(model, reward, horizon, *self._policies_in(model), effort, wary, rng)
+        seen = plan.counts[SEEN]
+        weights = plan.weights.copy()
+        weights[:, BEST], weights[:, EXPLORER] = policies
+        # One assignment, so that an interrupt cannot leave a policy with another's scaling.
+        self._replace_state(
+            plan._replace(
+                scaling=np.stack([model.coordinates.centre, model.coordinates.scale]),
+                weights=weights,
+                noise=np.r_[schedule.noise(seen, self.actions.categorical), plan.noise[1:]],
+                random=rng.integers(2**64, size=1, dtype=np.uint64),
+            )
+        )
+        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = seen, schedule.next_improvement(seen)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.state.random.item(), self.state.counts.item(SEEN)])
@@ -239,13 +226,10 @@ class Planner(Agent):
         counts = self.state.counts
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
-        new = counts[SEEN] - counts[IMPROVED_AT]
-        # An episode is worth acting on at once if it is a fair share of the experience, or much worse than usual.
-        returns = self.journal.episodes[max(self.episodes - 6, 0) : self.episodes, RETURN]
-        setback = len(returns) > 3 and returns[-1] < returns[:-1].min() - 2 * np.ptp(returns[:-1])
-        eventful = not counts[BEGUN] and new >= FEWEST_STEPS and (new >= counts[SEEN] / 8 or setback)
-        if counts[SEEN] >= counts[NEXT_IMPROVEMENT] or eventful:
-            self.improve(min(1.0, counts[SEEN] / RAMP))  # an early model is not worth a long search
+        seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]
+        news = not counts[BEGUN] and schedule.is_news(seen - counts[IMPROVED_AT], seen, returns)
+        if news or seen >= counts[NEXT_IMPROVEMENT]:
+            self._improve(schedule.effort(seen), wary=seen > schedule.WARY_FROM)
 
     def _cut_episode(self) -> None:
         self.state.counts[BEGUN] = 0

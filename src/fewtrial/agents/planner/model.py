@@ -22,7 +22,8 @@ MARGIN = 0.3  # how far the model's box reaches beyond the data, as a share of i
 SHOCKS = 1024
 PROCESS_NOISE = 0.3  # of the residuals: the rest is taken for the model's own error, which is not random
 POSTERIOR = 1.0
-SIGNS = 1
+POOLED = 4  # steps
+SMOOTH = 0.1  # a correlation of successive residuals above which they are not mostly noise
 
 
 class Model:
@@ -54,15 +55,13 @@ class Model:
         changes = self.coordinates.changes(z, following)
         inputs = np.hstack([z, codes.encode(experience.actions)])
         half_turns, halfway = self._halfway(inputs, changes)
-        signed = np.flatnonzero((self.coordinates.centre == 0) & ~self.coordinates.on_circle & bool(SIGNS))
-        signs = z[:, signed] / (np.abs(z[:, signed]) + rollout.SIGN_WIDTH)
-        basis = Basis(np.hstack([inputs, halfway, signs, gates]).T, len(signed) + gates.shape[1])
+        basis = Basis(np.hstack([inputs, halfway, gates]).T, gates.shape[1])
 
         columns = self._columns(z, following, goal)
         free = (following > columns[rollout.FLOOR]) & (following < columns[rollout.CEILING])
-        moved = self.coordinates.channels[:, 0]
         self.dynamics = [
-            fit_sparse(basis, change, free[:, j]) for change, j in zip(changes.T, moved, strict=True)
+            fit_sparse(basis, change, free[:, own[0]], self._pooling(inputs, change, own))
+            for change, own in zip(changes.T, self.coordinates.channels, strict=True)
         ]
         shocks, columns[rollout.SENSOR] = self._noise(rng)
         if goal is None:
@@ -82,7 +81,6 @@ class Model:
             categories=codes.categories,
             channels=self.coordinates.channels,
             columns=_single(columns),
-            signed=signed,
             half_turns=_single(half_turns),
             means=_single(self.means),
             whiteners=_single(self._whiteners),
@@ -103,7 +101,13 @@ class Model:
         self._weights = aligned(((GATES + codes.size * (GATES + 1)) * (self.size + 1), LANES), np.float32)
 
     def _fit_mixture(self, z: Array, rng: np.random.Generator) -> None:
-        mixture = mixture_state.allocate(self.size, COMPONENTS, width=0.5, scales=np.ones(self.size))
+        mixture = mixture_state.allocate(
+            self.size,
+            COMPONENTS,
+            threshold=mixture_state.chi_squared(self.size, 0.01),
+            width=0.5,
+            scales=np.ones(self.size),
+        )
         learn_rows(mixture, z[rng.permutation(len(z))])
         self.means, self.shares = mixture_state.means(mixture), mixture_state.weights(mixture)
         self.covariances = mixture_state.covariances(mixture) + 0.02 * np.eye(self.size)
@@ -126,6 +130,21 @@ class Model:
         half_turns = np.linalg.solve(gram, design.T @ changes[:, : len(i)]) / 2
         points = (inputs[:, i] + 1j * inputs[:, j]) * np.exp(1j * design @ half_turns)
         return half_turns.T, np.ascontiguousarray(points).view(float)
+
+    def _pooling(self, inputs: Array, change: Array, own: Array) -> Array | None:
+        """If a channel's changes are mostly noise: for each step, the first of those to pool it with.
+
+        Fitted singly, a sensor's noise looks like a force that pulls the column back. Over a few steps it cancels.
+        """
+        design = np.c_[np.ones(len(inputs)), np.delete(inputs, own[own >= 0], axis=1)]
+        left = change - design @ np.linalg.solve(
+            design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ change
+        )
+        left = np.clip(left, -2 * left.std(), 2 * left.std())
+        continues, steps = self.experience.continues(), np.arange(len(change))
+        if (left[1:] * left[:-1]) @ continues >= SMOOTH * (left[1:] ** 2 @ continues):
+            return None
+        return np.maximum(steps - POOLED + 1, np.maximum.accumulate(steps * np.r_[False, ~continues]))
 
     def _columns(self, z: Array, following: Array, goal: Array | None) -> Array:
         columns, circle = np.zeros((8, self.size)), self.coordinates.on_circle
@@ -162,6 +181,14 @@ class Model:
         actions = range(self.size, self.size + self.codes.size)
         by_state = any(j not in actions for term in self.reward.fit.terms for j in term)
         return by_state or bool(self.experience.terminated.any()) or self.reward.link == rollout.TO_GOAL
+
+    @property
+    def follows_actions(self) -> bool:
+        """Whether the action has a part in the dynamics or the reward."""
+        actions = range(self.size, self.size + self.codes.size)
+        return any(
+            j in actions for fit in (self.reward.fit, *self.dynamics) for term in fit.terms for j in term
+        )
 
     def roll_out(
         self,

@@ -38,8 +38,8 @@ class Objective:
         model: Model,
         horizon: int,
         rng: np.random.Generator,
-        curious: bool,
-        reward: RewardOfStates | None,
+        curious: bool = False,
+        reward: RewardOfStates | None = None,
     ) -> None:
         self._model, self._horizon, self._rng, self._reward = model, horizon, rng, reward
         rewards = (

@@ -69,11 +69,11 @@ class Basis:
         return COST * (len(term) - 0.6)
 
 
-def fit_sparse(basis: Basis, target: Array, importance: Array) -> Fit:
+def fit_sparse(basis: Basis, target: Array, importance: Array, since: Array | None = None) -> Fit:
     """Fit `target` with few terms, on rows of the given `importance`, little swayed by outliers.
 
     Each round shortlists the products of the present terms that best explain what is left, and lets stepwise
-    regression choose among them.
+    regression choose among them. With `since`, each row i is fitted summed with the rows from `since[i]` on.
     """
     usable = importance > 0
     count = int(usable.sum())
@@ -90,6 +90,9 @@ def fit_sparse(basis: Basis, target: Array, importance: Array) -> Fit:
         extra = _shortlist(basis, terms, residuals, root) if turn else basis.children(())[: basis.first_gate]
         pool = terms + extra
         design = np.vstack([basis.values(pool), target]) * root
+        if since is not None:
+            sums = np.cumsum(design, axis=1)
+            design = sums - sums[:, since] + design[:, since]
         gram = design @ design.T
         total = gram[-1, -1] - gram[0, -1] ** 2 / gram[0, 0]
         inner = np.arange(1, len(pool))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fewtrial.agents.planner.evolution import Evolution
-from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective
+from fewtrial.agents.planner.model import Model
+from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective, RewardOfStates
 from fewtrial.kernels.jit import Array
 
 GENERATIONS = 200  # at most, in one run
@@ -11,6 +12,35 @@ GAIN = 0.004  # in the score, that counts as progress
 PATIENCE = 0.5  # generations without progress, for each parameter
 TRIAL_STARTS = 96
 STEP = 0.3
+CLEAR_GAIN = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
+
+
+def improved(
+    model: Model,
+    reward: RewardOfStates | None,
+    horizon: int,
+    best: Array,
+    explorer: Array,
+    effort: float,
+    wary: bool,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """The next best policy, and the next one to explore with.
+
+    A search exploits the model's errors. So when `wary`, its result only explores at first, and becomes the
+    best if it still wins in the next model, which has seen it at work.
+    """
+    if not reward and not model.has_something_to_seek:
+        if len(model.reward.fit.terms) > 1:
+            best = search(Objective(model, horizon, rng), best, effort / 8, rng)
+        return best, search(Objective(model, horizon, rng, curious=True), explorer, effort / 4, rng)
+    objective = Objective(model, horizon, rng, reward=reward)
+    if wary:
+        best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
+    found = search(objective, best, effort, rng)
+    if not wary or np.diff(_judge(objective, [best, found]))[0] > CLEAR_GAIN:
+        best = found
+    return best, found
 
 
 def search(objective: Objective, incumbent: Array, effort: float, rng: np.random.Generator) -> Array:
@@ -23,7 +53,12 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
         finalists.append(_evolve(objective, Evolution(np.zeros_like(incumbent), STEP, rng), trial, effort))
-    return finalists[objective.compare(np.array(finalists), *objective.draw(2 * TRIAL_STARTS)).argmax()]
+    return finalists[_judge(objective, finalists).argmax()]
+
+
+def _judge(objective: Objective, policies: list[Array]) -> Array:
+    """Scores on starts that no search has seen."""
+    return objective.compare(np.array(policies), *objective.draw(2 * TRIAL_STARTS))
 
 
 def _fresh_runs(effort: float) -> int:
