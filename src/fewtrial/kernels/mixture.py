@@ -7,7 +7,7 @@
 Rows are contiguous float64, inputs first, and no larger than `mixture_state.LARGEST`; callers check that.
 """
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.jit import Array, kernel, pasted_kernel
 from fewtrial.kernels.mixture_component import create, factorise, split, update
 from fewtrial.kernels.mixture_merge import cheapest_pair, merge
 from fewtrial.kernels.mixture_recall import measure, weigh
@@ -18,14 +18,13 @@ from fewtrial.kernels.mixture_state import (
     WEIGHT,
     Index,
     Mixture,
-    step,
 )
 from fewtrial.kernels.mixture_upkeep import observe, total_support
 
 NEGLIGIBLE = 0.01  # components this much less probable than the best one are not updated
 
 
-@step
+@pasted_kernel
 def _cap(m: Mixture) -> int:
     """How many components there may be now.
 
@@ -38,7 +37,7 @@ def _cap(m: Mixture) -> int:
     return min(capacity, earned) if state.adaptive and state.inputs < size else capacity
 
 
-@step
+@pasted_kernel
 def _has_room(m: Mixture, nearest: float) -> bool:
     """Whether a novel row may have a component, if need be by merging two others."""
     state = m.state[0]
@@ -53,7 +52,7 @@ def _has_room(m: Mixture, nearest: float) -> bool:
     return nearest > 3 * state.threshold or waited * capacity >= total_support(m)
 
 
-@step
+@pasted_kernel
 def _free_slot(m: Mixture) -> int:
     """The slot for a new component: the next one, or at the cap one that a merge frees."""
     state = m.state[0]
@@ -66,7 +65,7 @@ def _free_slot(m: Mixture) -> int:
     return slot
 
 
-@step
+@pasted_kernel
 def _splits(m: Mixture, k: int, slot: int, x: Array) -> bool:
     """Split component k into `slot` if it has far more than its share of rows and x is not far outside it.
 
@@ -115,7 +114,7 @@ def absorb(m: Mixture, x: Array, nearest: float) -> int:
     return -1
 
 
-@step
+@pasted_kernel
 def learn(m: Mixture, x: Array) -> None:
     """Learn one row."""
     observe(m, x)

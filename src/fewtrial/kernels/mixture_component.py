@@ -2,7 +2,7 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.jit import Array, kernel, pasted_kernel
 from fewtrial.kernels.mixture_state import (
     CONTEST,
     CREDIT,
@@ -17,7 +17,6 @@ from fewtrial.kernels.mixture_state import (
     SHARE,
     SUPPORT,
     Mixture,
-    step,
 )
 
 
@@ -65,7 +64,7 @@ def factorise(m: Mixture, k: int) -> None:
             tally[LOG_DET_INPUTS, k] += math.log(square[i, i])
 
 
-@step
+@pasted_kernel
 def create(m: Mixture, k: int, x: Array, parent: int) -> None:
     """Start a component at x in slot k. It takes most of its shape from `parent`, unless that is -1."""
     tally, size = m.tally, len(m.mean)
@@ -86,7 +85,7 @@ def create(m: Mixture, k: int, x: Array, parent: int) -> None:
     tally[PRIOR, k] = tally[CONTEST, k] = tally[CREDIT, k] = 0.0
 
 
-@step
+@pasted_kernel
 def split(m: Mixture, k: int, slot: int, x: Array) -> None:
     """Halve component k along the line to x, as `measure` found it. The pair keeps k's moments."""
     shift, reach = m.square[0], math.sqrt(0.4 / m.lanes[DISTANCE, k])
@@ -103,7 +102,7 @@ def split(m: Mixture, k: int, slot: int, x: Array) -> None:
         m.tally[row, slot] = m.tally[row, k]
 
 
-@step
+@pasted_kernel
 def _rate(m: Mixture, k: int, posterior: float) -> float:
     """Equations 6 and 8: add the posterior to sp, and return w = posterior / sp.
 
@@ -119,7 +118,7 @@ def _rate(m: Mixture, k: int, posterior: float) -> float:
     return min(w * (1 + state.haste * tally[CONTEST, k] * maturity), 0.9)
 
 
-@step
+@pasted_kernel
 def update(m: Mixture, k: int, posterior: float) -> None:
     """Equations 6 to 11 in O(D²), with the deviations e that `measure` left.
 
@@ -163,7 +162,7 @@ def update(m: Mixture, k: int, posterior: float) -> None:
     tally[SHARE, k] *= keep
 
 
-@step
+@pasted_kernel
 def remove(m: Mixture, k: int) -> None:
     """Drop component k; the last one takes its slot."""
     last = m.state[0].count = m.state[0].count - 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.jit import Array, kernel, pasted_kernel
 from fewtrial.kernels.mixture import absorb
 from fewtrial.kernels.mixture_component import factorise
 from fewtrial.kernels.mixture_recall import measure, recall, weigh
@@ -19,7 +19,6 @@ from fewtrial.kernels.mixture_state import (
     allocate,
     masses,
     member,
-    step,
 )
 from fewtrial.kernels.mixture_upkeep import observe
 
@@ -49,7 +48,7 @@ def score_rows(m: Mixture, rows: Array, scores: Array, posteriors: Array) -> Non
             posteriors[n, k] = m.lanes[WEIGHT, k] / total
 
 
-@step
+@pasted_kernel
 def recall_covariance(m: Mixture, mean: Array, covariance: Array, least: float) -> None:
     """After `recall` gave `mean`: the lower triangle of the covariance, within and between components.
 
@@ -85,7 +84,7 @@ def recall_covariance(m: Mixture, mean: Array, covariance: Array, least: float) 
             covariance[i, j] /= total
 
 
-@step
+@pasted_kernel
 def widening(nearest: float, inputs: int) -> float:
     """The factor on a variance: 1 among the components, and growing with the squared distance far outside."""
     return max(1.0, nearest / (2 * inputs + 36))

@@ -2,7 +2,7 @@
 
 import math
 
-from fewtrial.kernels.jit import kernel
+from fewtrial.kernels.jit import kernel, pasted_kernel
 from fewtrial.kernels.mixture_component import decompose, factorise, remove
 from fewtrial.kernels.mixture_recall import measure
 from fewtrial.kernels.mixture_state import (
@@ -16,13 +16,12 @@ from fewtrial.kernels.mixture_state import (
     SUPPORT,
     Index,
     Mixture,
-    step,
 )
 
 CANDIDATES = 8  # pairs tried for each merge under the cap
 
 
-@step
+@pasted_kernel
 def _pool(m: Mixture, a: int, b: int) -> tuple[float, float]:
     """Write the scatter of a and b together to `m.square`. Returns their sp and b's share of it."""
     support = m.tally[SUPPORT, a] + m.tally[SUPPORT, b]
@@ -64,7 +63,7 @@ def partner(m: Mixture, a: int) -> tuple[int, float]:
     return b, cost
 
 
-@step
+@pasted_kernel
 def merge(m: Mixture, a: int, b: int) -> None:
     """Give component a the weight, mean and scatter of a and b together; it then needs `factorise`."""
     tally = m.tally
@@ -80,7 +79,7 @@ def merge(m: Mixture, a: int, b: int) -> None:
     tally[PRIOR, a] = 0.0
 
 
-@step
+@pasted_kernel
 def cheapest_pair(m: Mixture) -> tuple[int, int]:
     """The best of a few pairs: the weakest component and the next few in turn, each with its `partner`.
 

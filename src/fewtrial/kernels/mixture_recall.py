@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, vector_kernel
+from fewtrial.kernels.jit import Array, inline_kernel, pasted_kernel, vector_kernel
 from fewtrial.kernels.mixture_state import (
     CREDIT,
     DEVIATION,
@@ -18,7 +18,6 @@ from fewtrial.kernels.mixture_state import (
     WEIGHT,
     Index,
     Mixture,
-    step,
 )
 
 FARTHEST = 1e100  # squared distances stop here, so that nothing built on them overflows
@@ -102,7 +101,7 @@ def regress(mean: Array, factor: Array, lanes: Array, count: int, i: int) -> flo
     return total
 
 
-@step
+@pasted_kernel
 def recall(m: Mixture, x: Array, out: Array) -> float:
     """Equation 14: write the expected outputs given the inputs `x[:inputs]` to `out[:D - inputs]`.
 

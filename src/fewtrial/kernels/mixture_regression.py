@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, kernel, vector_kernel
+from fewtrial.kernels.jit import Array, kernel, pasted_kernel, vector_kernel
 from fewtrial.kernels.mixture import absorb
 from fewtrial.kernels.mixture_component import decompose
 from fewtrial.kernels.mixture_density import recall_covariance, widening
@@ -28,7 +28,6 @@ from fewtrial.kernels.mixture_state import (
     WEIGHT,
     Index,
     Mixture,
-    step,
 )
 from fewtrial.kernels.mixture_upkeep import observe
 
@@ -60,7 +59,7 @@ def new_regressor(mixture: Mixture) -> Regressor:
     return Regressor(mixture, np.zeros((1 + outputs, size)), record, work)
 
 
-@step
+@pasted_kernel
 def _fit_trend(r: Regressor) -> None:
     """Least squares from the moments of all rows, with a ridge that matters only while they are few."""
     m = r.mixture
@@ -84,7 +83,7 @@ def _fit_trend(r: Regressor) -> None:
         r.record[TREND_ROWS, i - inputs] = m.state[0].rows
 
 
-@step
+@pasted_kernel
 def _ipnn(m: Mixture, work: Array) -> None:
     """After `recall`: the moments of the outputs if each component ignores its slopes."""
     weight, count = m.lanes[WEIGHT], m.state[0].count
@@ -101,7 +100,7 @@ def _ipnn(m: Mixture, work: Array) -> None:
         work[MEAN, i], work[STD, i] = mean, max(variance / total, m.columns[FLOOR, column])
 
 
-@step
+@pasted_kernel
 def _forecast(r: Regressor, x: Array, linear: bool, with_std: bool) -> None:
     """Write the prediction from the inputs `x` to work[MEAN] and, if asked, work[STD]."""
     m, work, record = r.mixture, r.work, r.record
@@ -121,7 +120,7 @@ def _forecast(r: Regressor, x: Array, linear: bool, with_std: bool) -> None:
         work[STD, i] = math.sqrt(wider * work[STD, i]) * record[STRETCH, i]
 
 
-@step
+@pasted_kernel
 def _score(r: Regressor, y: Array) -> None:
     """Move the blend and the stretch by how the forecast in `work` compares with the outputs y."""
     record, work, state = r.record, r.work, r.mixture.state[0]
@@ -149,7 +148,7 @@ def _copy_and_sum(target: Array, source: Array, count: int) -> float:
     return total
 
 
-@step
+@pasted_kernel
 def _assign_credit(m: Mixture, x: Array) -> float:
     """After `recall`: weigh the components on the whole row, and return its distance to the nearest.
 
@@ -165,7 +164,7 @@ def _assign_credit(m: Mixture, x: Array) -> float:
     return nearest
 
 
-@step
+@pasted_kernel
 def _usable(x: Array) -> bool:
     usable = True
     for i in range(len(x)):

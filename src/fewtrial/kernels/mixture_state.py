@@ -7,11 +7,11 @@ rows are the factor of the inputs alone, and the others are the regression of th
 """
 
 import math
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, Function, _compile, inline_kernel
+from fewtrial.kernels.jit import Array, inline_kernel
 
 LARGEST = 1e100  # of a value in a row; squares and their sums must stay finite
 MAX_BYTES = 2**30
@@ -38,14 +38,6 @@ CENTRE, VARIANCE, FLOOR = range(3)
 SPREAD, INITIAL = range(2)
 # Rows of `lanes`; the deviation of each column from the means follows
 WEIGHT, DISTANCE, RESIDUAL, GATE, DEVIATION = range(5)
-
-
-def step(function: Function) -> Function:
-    """A part of a kernel, pasted into its caller before compiling.
-
-    Numba optimises a called kernel again at every level above it. Pasting halves the time to compile.
-    """
-    return cast(Function, _compile(function, [], inline="always"))
 
 
 class Mixture(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.jit import Array, kernel, pasted_kernel
 from fewtrial.kernels.mixture_component import factorise, remove
 from fewtrial.kernels.mixture_state import (
     CENTRE,
@@ -15,14 +15,13 @@ from fewtrial.kernels.mixture_state import (
     SUPPORT,
     VARIANCE,
     Mixture,
-    step,
 )
 
 FADE_EVERY = 16  # rows
 TINY = 1e-200  # a column with less variance counts as constant
 
 
-@step
+@pasted_kernel
 def _track(m: Mixture, x: Array) -> bool:
     """Add x to the mean and covariance of all rows. Returns whether the scales are out of date."""
     state, spread, e = m.state[0], m.moments[SPREAD], m.square[0]
@@ -42,7 +41,7 @@ def _track(m: Mixture, x: Array) -> bool:
     return state.rows > 1.25 * state.rescaled or (grown and 4 * (state.rows - state.rescaled) >= len(e))
 
 
-@step
+@pasted_kernel
 def _rescale(m: Mixture) -> None:
     """Bring the initial covariance up to date with the data, also where it is part of a component."""
     state, spread, initial = m.state[0], m.moments[SPREAD], m.moments[INITIAL]
@@ -63,7 +62,7 @@ def _rescale(m: Mixture) -> None:
     state.rescaled = state.rows
 
 
-@step
+@pasted_kernel
 def _fade(m: Mixture) -> None:
     loss = FADE_EVERY / m.state[0].horizon
     keep = math.exp(-loss)
@@ -73,7 +72,7 @@ def _fade(m: Mixture) -> None:
             m.tally[LOG_SUPPORT, k] -= loss
 
 
-@step
+@pasted_kernel
 def total_support(m: Mixture) -> float:
     total = 0.0
     for k in range(m.state[0].count):
@@ -81,7 +80,7 @@ def total_support(m: Mixture) -> float:
     return total
 
 
-@step
+@pasted_kernel
 def _review(m: Mixture) -> None:
     """Remove the spurious components: those whose prior is both small and falling."""
     state = m.state[0]

@@ -21,7 +21,7 @@ INK, BODY, ACCENT = "#333333", "#4477aa", "#ee7733"
 class CompiledPlant(gym.Env[Any, Any]):
     """Steps one at a time like any environment, and lends its kernels to `ft.train`'s compiled loop.
 
-    A subclass gives `kernels`, `draw`, and `metadata` with `render_fps` (one frame a step) and, as
+    A subclass gives `kernels`, `draw`, and `metadata` with `render_fps`, the `period` in seconds and, as
     "name (unit)", `observation_names` and `action_names`.
     """
 

@@ -36,6 +36,7 @@ class CartPoleBalance(CompiledPlant):
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 50,
+        "period": physics.PERIOD,
         "observation_names": ["position (m)", "velocity (m/s)", "angle (rad)", "angular velocity (rad/s)"],
         "action_names": ["push (0 left, 1 right)"],
     }

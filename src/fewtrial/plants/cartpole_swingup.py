@@ -25,6 +25,7 @@ class CartPoleSwingUp(CompiledPlant):
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 20,
+        "period": physics.PERIOD,
         "observation_names": [
             "position (m)",
             "velocity (m/s)",

@@ -26,6 +26,7 @@ class PendulumSwingUp(CompiledPlant):
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 20,
+        "period": physics.PERIOD,
         "observation_names": ["angle (rad)"],
         "action_names": ["torque (0 negative, 1 positive)"],
     }

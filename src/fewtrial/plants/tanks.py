@@ -18,6 +18,7 @@ class Tanks(CompiledPlant):
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 20,  # 80 times real time
+        "period": physics.PERIOD,
         "observation_names": ["level (cm)", "setpoint (cm)"],
         "action_names": ["pump (share of full flow)"],
     }
