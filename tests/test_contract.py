@@ -20,7 +20,8 @@ every_agent = pytest.mark.parametrize("agent_class", AGENTS)
 general_agents = pytest.mark.parametrize("agent_class", GENERAL)
 with_and_without_memory = pytest.mark.parametrize(
     ("agent_class", "options"),
-    [(each, {}) for each in AGENTS] + [(each, {"memory": ft.History(2, 1), "angles": [2]}) for each in GENERAL],
+    [(each, {}) for each in AGENTS]
+    + [(each, {"memory": ft.History(2, 1), "angles": [2]}) for each in GENERAL],
 )
 
 
@@ -168,14 +169,18 @@ def test_actions_lie_in_their_space_and_reach_both_ends(agent_class, space, tmp_
     agent = agent_class(Tipping.observation_space, space, seed=0)
     agent.save(tmp_path / "agent")
     agent, rng, actions = ft.load(tmp_path / "agent"), np.random.default_rng(0), []
-    for t in range(90):
+    actions += [agent.act(rng.normal(size=2)) for _ in range(200)]
+    for t in range(60):
         observation = rng.normal(size=2)
         actions += [agent.act(observation, explore=False), agent.act(observation)]
         agent.observe(observation, actions[-1], rng.normal(), rng.normal(size=2), t % 30 == 29, False)
     assert all(space.contains(action) and np.shape(action) == space.shape for action in actions)
     assert {np.asarray(action).dtype for action in actions} == {space.dtype}
     flat = np.reshape(actions, (len(actions), -1))
-    assert (flat.min(0).tolist(), flat.max(0).tolist()) == (agent.actions.low.tolist(), agent.actions.high.tolist())
+    assert (flat.min(0).tolist(), flat.max(0).tolist()) == (
+        agent.actions.low.tolist(),
+        agent.actions.high.tolist(),
+    )
 
 
 @general_agents

@@ -22,7 +22,7 @@ class Trajectory(NamedTuple):
 
     mean: Array
     std: Array  # from the doubt in the model's coefficients and the noise that it could not explain
-    unfamiliarity: Array  # (steps,): under 1 within the experience. Far above 1, `std` is too small.
+    unfamiliarity: Array  # (steps,): of the strangest state on the way. Well above 1, `std` is too small.
 
 
 class ModelError(NamedTuple):
@@ -83,7 +83,8 @@ def simulate(model: Model, feature_map: FeatureMap, observation: Any, actions: S
     spread = np.sqrt(
         (feature_map.difference(_observations(model, feature_map, samples), mean) ** 2).mean(axis=0)
     )
-    return Trajectory(mean, spread, np.sqrt(model.gates(expected)[1]) / model.world.familiar)
+    distances = model.gates(np.vstack([model.coordinates.standardise(start), expected[:-1]]))[1]
+    return Trajectory(mean, spread, np.sqrt(np.maximum.accumulate(distances)) / model.world.familiar)
 
 
 def held_out_error(

@@ -1,0 +1,92 @@
+"""What each part of the Planner contributes: take it out, and count how often each task is solved early.
+
+    python -m benchmarks.ablation [FIRST_SEED END_SEED [PART ...]]
+
+Each figure is the percentage of checks passed, over seeds and three checkpoints of one run: 200, 300 and
+500 steps, which on the swing-up are 3, 5 and 8 trials.
+"""
+
+import sys
+from unittest.mock import patch
+
+import gymnasium as gym
+import numpy as np
+
+import fewtrial as ft
+from benchmarks import plants, trials, variations
+from fewtrial.agents.planner import coordinates, model, objective, outcomes, regression, schedule, search
+from fewtrial.loops import fastest_loop
+
+EPISODES, FIRST_TEST = 10, 500
+_halfway = model.Model._halfway
+
+
+def _without_halfway(*arguments):
+    return [0 * each for each in _halfway(*arguments)]
+
+
+def _without_gates(variables, local):
+    return regression.Basis(np.vstack([variables[: -model.COMPONENTS], 0 * variables[-model.COMPONENTS :]]), local)
+
+
+# The object, its attribute, and what takes that attribute's place.
+PARTS = {
+    "nothing": (model, "__doc__", ""),
+    "curiosity": (model.Model, "has_something_to_seek", True),
+    "exploring noise": (schedule, "NOISE", 0.0),
+    "caution": (objective, "CAUTION", 0.0),
+    "smoothness": (objective, "SMOOTHNESS", 0.0),
+    "survival": (objective, "SURVIVAL", -objective.CAUTION - objective.HOMING),
+    "homing": (objective, "HOMING", 0.0),
+    "nearness": (objective, "NEARNESS", 0.0),
+    "mixed starts": (objective, "START_KINDS", ("real", "real", "rewarding", *["visited"] * 3)),
+    "rewarding starts": (objective, "START_KINDS", ("real", "real", "visited", "visited", "mixed", "mixed")),
+    "fresh runs": (search, "_fresh_runs", lambda effort: int(effort < 0.5)),
+    "products": (regression, "ROUNDS", 1),
+    "local laws": (model, "Basis", _without_gates),
+    "circles": (coordinates, "_circles", lambda z: []),
+    "halfway angles": (model.Model, "_halfway", _without_halfway),
+    "hard stops": (model, "hard_stops", lambda z: np.outer([-np.inf, np.inf], np.ones(z.shape[1]))),
+    "reward links": (outcomes, "GOOD_FIT", np.inf),
+    "process noise": (model, "PROCESS_NOISE", 0.0),
+    "pooled steps": (model, "POOLED", 1),
+    "posterior": (model, "POSTERIOR", 0.0),
+}
+# These ten starts of the pendulum are hard ones: the best possible mean return is about -195.
+TASKS = {
+    "CartPole, noisy": (lambda: variations.vary(gym.make("CartPole-v1"), "noise"), 475),
+    "Pendulum": (lambda: gym.make("Pendulum-v1"), -230),
+    "Acrobot": (lambda: gym.make("Acrobot-v1"), -100),
+    "MountainCar": (lambda: gym.make("MountainCar-v0"), -110),
+    "DoubleWell": (plants.DoubleWell, plants.threshold("DoubleWell", EPISODES, FIRST_TEST)),
+    "PlanarDrone": (plants.PlanarDrone, plants.threshold("PlanarDrone", EPISODES, FIRST_TEST)),
+    "Swing-up": (lambda: gym.make("fewtrial/CartPoleSwingUp-v0"), None),
+}
+
+
+def share_solved(part, task, seed):
+    make, threshold = TASKS[task]
+    env, test, passed = make(), make(), []
+    with patch.object(*PARTS[part]):
+        learner = trials.planner(env, seed)
+        loop = fastest_loop(learner, env, seed)
+        for steps in (200, 300, 500):
+            while learner.steps < steps:
+                loop.advance(steps - learner.steps, 1, np.inf)
+            if threshold is None:
+                passed.append(sum(trials.holds_the_pole(learner, test, FIRST_TEST + i) for i in range(10)) >= 9)
+            else:
+                passed.append(ft.evaluate(learner, test, EPISODES, seed=FIRST_TEST).mean >= threshold)
+    return np.mean(passed)
+
+
+def main(first=1000, end=1010, *parts):
+    print("| Taken out |", " | ".join(TASKS), "| Mean |\n|---|" + "---|" * (len(TASKS) + 1))
+    for part in parts or PARTS:
+        seeds = range(int(first), int(end))
+        row = [100 * np.mean([share_solved(part, task, seed) for seed in seeds]) for task in TASKS]
+        print(f"| {part} |", " | ".join(f"{share:.0f}" for share in [*row, np.mean(row)]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
