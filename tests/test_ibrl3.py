@@ -41,7 +41,7 @@ def test_a_worked_example():
     )
 
 
-def test_a_truncated_trial_reduces_no_preference():
+def test_a_truncated_trial_only_raises_preferences():
     agent = agent_for(1)
     show_trial(agent, np.arange(9.0), [0] * 9)
     before = memory(agent)
@@ -49,6 +49,8 @@ def test_a_truncated_trial_reduces_no_preference():
     assert memory(agent).tolist() == before.tolist()
     show_trial(agent, [0.1], [0], failed=True)
     assert memory(agent)[0, -1] < before[0, -1]
+    show_trial(agent, [8.1] * 20, [0] * 20, failed=False)
+    assert memory(agent)[-1].tolist() == [0, 8, 39]
 
 
 class ByTheBook:

@@ -125,7 +125,8 @@ def modify_memory(m: Instances, failed: bool) -> None:
     """Algorithm 3, and the update of E.
 
     The paper's trials all end in failure. One that is cut short is credited with as many steps again as it
-    lasted, and reduces no preference, since nothing in it is known to fail.
+    lasted. It reduces no preference, since nothing in it is known to fail, and it moves no instance, since
+    that would unsettle a policy which has just worked.
     """
     t = m.trial[QUEUED]
     end = t if failed else 2 * t
@@ -136,12 +137,14 @@ def modify_memory(m: Instances, failed: bool) -> None:
         if d >= m.rho:
             i = m.counts[0, y]
             m.counts[0, y] += 1
+        elif not failed:
+            m.preferences[y, i] = max(m.preferences[y, i], remaining)
+            continue
         elif m.sums[y, i, 1] < 0.0:
             continue  # the instance that this step retrieved has been replaced, and is gone
         elif remaining <= m.preferences[y, i]:
-            if failed:
-                m.sums[y, i, 0] += (1.0 - math.sqrt(d)) * remaining
-                m.sums[y, i, 1] += 1.0 - math.sqrt(d)
+            m.sums[y, i, 0] += (1.0 - math.sqrt(d)) * remaining
+            m.sums[y, i, 1] += 1.0 - math.sqrt(d)
             continue
         else:
             m.sums[y, i, 1] = -1.0
