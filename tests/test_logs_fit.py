@@ -13,6 +13,9 @@ from fewtrial.logs import reading, resampling, segments
 from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:The goal lies")
+
+
 def fit(logs, **options):
     agent, report = ft.fit(logs, **COLUMNS | UPRIGHT | {"effort": 0.01, "seed": 0} | options)
     assert report.rows == report.rows_used + sum(report.rows_left_out.values())
@@ -63,9 +66,15 @@ def test_spare_rows_average_noise_out():
     assert np.median(step_errors(fit(pendulum(12, 500, noise=0.2))[0])) < 0.5 * 0.67 * 0.2 * 2**0.5
 
 
+def test_smoothing_does_not_weaken_an_action_that_changes_at_every_step():
+    agent, _ = fit(pendulum(20, noise=0.3, hold=0.04))
+    left, right = (agent.simulate([0.0, 0.0], [[torque]]).mean[0, 1] for torque in (-0.5, 0.5))
+    assert right - left == pytest.approx(6 * 0.04, rel=0.05)
+
+
 def test_pushes_and_glitches_are_left_out():
     log = pendulum(40, noise=0.02, pushes=(5.01, 17.3, 31.7))
-    log["velocity"][4000] = 500
+    log["velocity"][[2000, 4000]], log["torque"][5000] = (1e300, 20), -9999
     agent, report = fit(log)
     assert step_errors(agent).max() < 0.3 and report.rows_left_out["push or glitch"] <= 80
 
@@ -92,7 +101,7 @@ def test_no_step_spans_a_break():
     agent, report = fit_lag(log, episode="run")
     seen = agent.experience
     assert seen.next_features == pytest.approx(0.8 * seen.features + 0.2 * seen.actions)
-    assert report.breaks == {"gap": 1, "clock restart": 1, "new episode": 2, "empty cell": 1}
+    assert report.breaks == {"gap": 1, "clock restart": 1, "new episode": 2, "bad cell": 1}
     assert report.rows_left_out == {"empty or unreadable": 1, "shorter than a period": 1}
     assert report.steps == 243 and not seen.terminated.any()
 
@@ -131,7 +140,6 @@ LAWS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The goal lies")
 @pytest.mark.parametrize("law", LAWS)
 def test_an_action_that_the_state_fixes_is_refused_until_it_is_dithered(law):
     with pytest.raises(ValueError, match="effect cannot be learned"):
@@ -139,11 +147,22 @@ def test_an_action_that_the_state_fixes_is_refused_until_it_is_dithered(law):
     assert fit(pendulum(40, 25, law=lambda x, v, rng: LAWS[law](x, v) + rng.normal(0, 0.05)))[1].steps > 900
 
 
-@pytest.mark.filterwarnings("ignore:The goal lies")
 @pytest.mark.parametrize("hold", [3, 15, 60, 400])
 def test_step_tests_are_not_taken_for_feedback(hold):
     levels = iter(np.repeat(np.r_[0, 0.5, np.random.default_rng(0).choice([0, 0.5], 1000)], hold))
     assert fit(pendulum(40, 25, law=lambda *_: next(levels)))[1].steps > 500
+
+
+def test_an_action_that_only_its_sensor_varies_is_refused():
+    log = pendulum(20, 25, noise=0.05, law=lambda *_: 0.3)
+    log["torque"] += np.random.default_rng(1).normal(0, 0.02, 500)
+    with pytest.raises(ValueError, match="no effect"):
+        fit(log)
+
+
+def test_limits_far_beyond_the_logged_actions_are_reported():
+    with pytest.warns(UserWarning, match="little of its limits"):
+        fit_lag(lag(100), limits={"u": (-10, 10)})
 
 
 def test_angles_that_are_not_as_declared():
@@ -180,6 +199,7 @@ def test_mistakes_are_named(change, options, message):
 def test_any_clock_gives_steps_of_about_one_period(intervals, period):
     time = np.cumsum([1] * 90 + intervals, dtype=float)
     log = reading.read({"time": time, "x": time, "u": time}, reading.Columns(["x"], ["u"]))
-    steps = resampling.resample(segments.split(log, period, segments.Tally()), period)
+    runs = segments.split(log, period, segments.Tally())
+    steps = resampling.resample(runs, runs, period)
     assert steps.following - steps.state == pytest.approx(period, rel=0.31)
     assert np.all(steps.action <= steps.following) and steps.rows.sum() <= len(time)

@@ -151,7 +151,9 @@ def test_steps_go_on_while_learning_is_stuck_and_then_use_its_result():
     env, release, proposals = Lag(), threading.Event(), []
 
     class Slow(ft.Planner):
-        def improve(self, effort=1.0):
+        def _reflect(self):
+            if threading.current_thread() is threading.main_thread():
+                return  # the rehearsal
             assert release.wait(20)
             self.state.noise[0], self.state.weights[6] = 0.0, 0.5  # the bias of the first law
 

@@ -30,7 +30,7 @@ def fit(
     failure: str | None = None,
     memory: flags.Memory = None,
     effort: float = 10.0,
-    seed: int | None = None,
+    seed: int = 0,
     json: flags.Json = False,
 ) -> Output:
     """Learn a controller from logs alone, and save it.

@@ -24,13 +24,14 @@ CREATE MACRO clock(x) AS coalesce(
     CASE WHEN regexp_full_match(stamp(x), '\d+:\d\d:[\d.]+') THEN epoch(try_cast(stamp(x) AS INTERVAL)) END);
 CREATE MACRO flag(x) AS CASE WHEN coalesce(trim(x), '') = '' THEN 0 ELSE number(x) END;
 CREATE MACRO label(x) AS CASE WHEN trim(x) <> '' THEN (hash(trim(x)) >> 11)::DOUBLE END;
-CREATE MACRO grouped(x) AS (length(x) < 12 AND regexp_full_match(trim(x), '-?[1-9]\d{0,2}[.,]\d{3}'))::INT;
+CREATE MACRO grouped(x, value) AS CASE WHEN abs(value) >= 1 AND abs(value) < 1000 AND strlen(x) < 12
+    THEN regexp_full_match(x, ' *-?\d+[.,]\d{3} *')::INT ELSE 0 END;
 CREATE MACRO style(x, value) AS (CASE
     WHEN value IS NULL THEN
         CASE WHEN regexp_matches(lower(trim(x)), '^(|-+|\?|n/?a|#.*|null|none)$') OR x IS NULL THEN 0
         ELSE 5 END
-    WHEN contains(x, ',') THEN 3 + grouped(x)
-    WHEN contains(x, '.') THEN 1 + grouped(x)
+    WHEN contains(x, ',') THEN 3 + grouped(x, value)
+    WHEN contains(x, '.') THEN 1 + grouped(x, value)
     ELSE 0 END)::UTINYINT;
 """
 

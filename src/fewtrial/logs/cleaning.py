@@ -20,7 +20,7 @@ def standstills(steps: Steps) -> Array:
     """Steps before which neither state nor action has moved by more than its noise, for STILL_STEPS."""
     still = np.ones(len(steps.state), bool)
     some = slice(None, None, 1 + len(still) // 100_000)
-    for column in (*steps.following.T, *steps.action.T):
+    for column in steps.logged.T:
         span = np.ptp(np.quantile(column[some], [0.0005, 0.9995]))
         noise = 0.6 * np.median(np.abs(np.diff(column, 2)[some])) if len(column) > 2 else 0.0
         window = {"size": STILL_STEPS + 1, "origin": STILL_STEPS // 2}  # it ends at the step

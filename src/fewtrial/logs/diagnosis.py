@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.questions import predict
 from fewtrial.kernels.jit import Array
 from fewtrial.logs.cleaning import neighbours, standardised
 from fewtrial.logs.resampling import Steps
@@ -12,6 +14,8 @@ _QUERIES = 2000
 _EXPLAINED = 0.02  # of the action's standard deviation
 _FIXED, _NEARLY_FIXED = 0.003, 0.05  # shares of surprising actions
 _FEWEST_CHANGES = 10  # with fewer, a step test could pass for a law
+_TRIED = 0.2  # the share of an action's range that the logs should span
+_SLIGHT = 0.05  # of a usual step. Ten steps at either limit must end farther apart than this.
 _NEAR = 0.5  # standard deviations
 
 
@@ -59,6 +63,34 @@ def _surprises(action: Array, others: Array, angles: Sequence[int], position: Ar
     lawful = np.abs((local @ laws)[..., 0] - action[near]).max(axis=1) < 2 * _EXPLAINED
     wrong = np.abs(laws[:, 0, 0] - action[queries]) > 5 * _EXPLAINED
     return float(wrong[lawful].mean()) if lawful.mean() > 0.7 else 1.0
+
+
+def check_effects(agent: Planner, names: Sequence[str]) -> list[str]:
+    """Refuse a model that no action moves, and warn of each action that does not or was barely tried."""
+    model, seen, idle, narrow = agent.model(), agent.experience, [], []
+    observations, difference = agent.feature_map.observations, agent.feature_map.difference
+    slight = _SLIGHT * np.abs(difference(observations(seen.next_features), observations(seen.features))).mean(
+        axis=0
+    )
+    for i, name in enumerate(names):
+        scripts = np.tile(seen.actions.mean(axis=0), (2, 10, 1))
+        scripts[0, :, i], scripts[1, :, i] = agent.actions.low[i], agent.actions.high[i]
+        starts = seen.features[:: 1 + len(seen.features) // 30]
+        outcomes = ([predict(model, agent.feature_map, start, each) for each in scripts] for start in starts)
+        if np.all(np.mean([np.abs(difference(*pair)).max(axis=0) for pair in outcomes], axis=0) <= slight):
+            idle.append(
+                f"The action {name!r} shows no effect on the state, so its effect cannot be learned from "
+                "these logs. Vary it more or, if it acts late, give the agent a memory"
+            )
+        tried = seen.actions[:, i]
+        if np.ptp(tried) < _TRIED * (agent.actions.high[i] - agent.actions.low[i]):
+            narrow.append(
+                f"The action {name!r} varies from {tried.min():.3g} to {tried.max():.3g}, which is little of "
+                "its limits. Its effect cannot be learned beyond that"
+            )
+    if len(idle) == len(names):
+        raise ValueError(idle[0])
+    return idle + narrow
 
 
 def goal_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], goal: Array) -> str | None:

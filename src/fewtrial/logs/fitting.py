@@ -9,16 +9,13 @@ import numpy as np
 
 from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner.agent import Planner
-from fewtrial.agents.planner.experience import CAPACITY
 from fewtrial.kernels.jit import Array
-from fewtrial.logs import cleaning, diagnosis, reading, resampling, segments
+from fewtrial.logs import diagnosis, preparing, reading, segments
 from fewtrial.logs.report import FitReport
 from fewtrial.logs.resampling import Steps
 from fewtrial.options import one_of, real
 
-FEWEST_STEPS = 20
 STEPS_AHEAD = 10
-_STEPS_EXAMINED = 20_000
 
 
 def fit(
@@ -58,7 +55,7 @@ def fit(
         effort: Scales the length of the search for a policy.
     """
     state, action = _names("state", state), _names("action", action)
-    turning = [state.index(_member("angle", name, state)) for name in _names("angles", angles, 0)]
+    turning = [state.index(one_of("angle column", name, state)) for name in _names("angles", angles, 0)]
     period, effort = real("period", period, 1e-6, 1e6), real("effort", effort, 0.01, 1000)
     if (goal is not None and reward is not None) or (goal is None and reward is None and failure is None):
         raise ValueError("Say what to aim for: either a goal or a reward, or else a failure column to avoid")
@@ -69,9 +66,11 @@ def fit(
     _names("The columns", [name for name, _ in columns.wanted()])
 
     tally = segments.Tally()
-    rows, steps = _load(logs, columns, period, turning, tally)
-    bounds = np.where(np.isnan(bounds), np.c_[steps.action.min(axis=0), steps.action.max(axis=0)], bounds)
-    steps, cautions = _clean(steps, turning, action, tally)
+    # A memory looks at successive readings, so it must learn from ones that do not overlap.
+    rows, steps = preparing.load(logs, columns, period, turning, 0.5 if memory else np.inf, tally)
+    applied = steps.logged[:, len(state) :]
+    bounds = np.where(np.isnan(bounds), np.c_[applied.min(axis=0), applied.max(axis=0)], bounds)
+    steps, cautions = preparing.clean(steps, turning, action, tally)
     agent = Planner(
         gym.spaces.Box(-np.inf, np.inf, (len(state),), np.float64),
         gym.spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64),
@@ -83,6 +82,7 @@ def fit(
     )
     agent.notes |= {"observation_names": state, "action_names": action, "period": period}
     _teach(agent, steps if reward_column else steps._replace(reward=np.ones(len(steps.reward))))
+    cautions += diagnosis.check_effects(agent, action)
     agent.improve(effort)
 
     outside = None if target is None else diagnosis.goal_warning(steps, turning, state, target)
@@ -112,10 +112,6 @@ def _names(role: str, names: str | Sequence[str], fewest: int = 1) -> list[str]:
     return listed
 
 
-def _member(role: str, name: str, names: list[str]) -> str:
-    return one_of(f"{role} column", name, names)
-
-
 def _by_name(role: str, given: Mapping[str, Any], names: list[str], shape: tuple[int, ...]) -> Array:
     """One value, or one pair, for each of `names`; NaN where none is given."""
     if not isinstance(given, Mapping) or (not given and not shape):
@@ -127,54 +123,8 @@ def _by_name(role: str, given: Mapping[str, Any], names: list[str], shape: tuple
             raise ValueError(
                 f"The {role} of {name!r} must be {'low, then high' if shape else 'one number'}, not {value!r}"
             )
-        values[names.index(_member(role, name, names))] = value
+        values[names.index(one_of(f"{role} column", name, names))] = value
     return values
-
-
-def _load(
-    logs: Any, columns: reading.Columns, period: float, angles: list[int], tally: segments.Tally
-) -> tuple[int, Steps]:
-    """The count of all rows, and the steps in which something moves. Logs are in memory one at a time."""
-    sources = list(logs) if isinstance(logs, list | tuple) or hasattr(logs, "__next__") else [logs]
-    reading.check_size(sources)
-    parts, rows = [], 0
-    for number, source in enumerate(sources, 1):
-        log = reading.read(source, columns, f"Data frame {number}")
-        name, rows = log.name, rows + len(log.state)
-        runs = segments.split(log, period, tally)
-        del log
-        if runs is None:
-            continue
-        resampling.unwrap_angles(runs, columns.state, angles, name)
-        steps = resampling.resample(runs, period)
-        del runs
-        if steps is not None:
-            steps = _without(steps, cleaning.standstills(steps), "standstill", tally)
-            parts.append(_without(steps, cleaning.surplus(steps, angles, _STEPS_EXAMINED), "surplus", tally))
-    kept = sum(int(part.rows.sum()) for part in parts)
-    tally.left_out["shorter than a period"] += rows - kept - tally.left_out.total()
-    if (count := sum(len(part.state) for part in parts)) < FEWEST_STEPS:
-        causes = "".join(f"; {number:,} {cause}" for cause, number in (+tally.left_out).items())
-        raise ValueError(
-            f"The logs give {count} steps of {period:g} s, and a model needs {FEWEST_STEPS}. "
-            f"They have {rows:,} rows{causes}"
-        )
-    return rows, Steps.join(parts)
-
-
-def _without(steps: Steps, unwanted: Array, cause: str, tally: segments.Tally) -> Steps:
-    tally.left_out[cause] += int(steps.rows[unwanted].sum())
-    return steps.take(~unwanted) if unwanted.any() else steps
-
-
-def _clean(
-    steps: Steps, angles: list[int], actions: list[str], tally: segments.Tally
-) -> tuple[Steps, list[str]]:
-    steps = _without(steps, cleaning.surplus(steps, angles, _STEPS_EXAMINED), "surplus", tally)
-    cautions = diagnosis.check_excitation(steps, angles, actions)
-    steps = _without(steps, cleaning.pushes(steps, angles), "push or glitch", tally)
-    # The Planner would thin single steps out; its estimates of noise and error need successive ones.
-    return _without(steps, cleaning.surplus(steps, angles, CAPACITY - 1), "surplus", tally), cautions
 
 
 def _teach(agent: Planner, steps: Steps) -> None:

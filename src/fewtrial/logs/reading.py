@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from fewtrial.options import one_of
 
 MAX_BYTES = 4 * 2**30  # of all files together
 MAX_ROWS = 20_000_000  # of each log
+_BLOCK_ROWS = 2**20
 _SEPARATORS = ";\t|,"
 _TOP_ROWS = 200  # the header is the one among these that has most of the wanted names
 _SAMPLE = 2**17  # characters
@@ -57,6 +58,16 @@ class Log:
     reward: Array | None
     episode: Array | None
     failure: Array | None
+    continues: bool = False  # is this a later block of a log?
+
+    def blocks(self) -> Iterator["Log"]:
+        """Parts small enough that working on one costs little memory beside the log itself."""
+        for first in range(0, len(self.state), _BLOCK_ROWS):
+            columns = (self.state, self.action, self.time, self.reward, self.episode, self.failure)
+            parts: list[Any] = [
+                None if each is None else each[first : first + _BLOCK_ROWS] for each in columns
+            ]
+            yield Log(self.name, *parts, continues=first > 0)  # type: ignore[misc]
 
 
 def is_file(source: Any) -> bool:

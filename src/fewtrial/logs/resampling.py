@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewtrial.kernels.jit import Array
-from fewtrial.logs.segments import Segments
-
-SMOOTHING = 0.5  # periods on each side of a sample
-_NOISE_SAMPLE = 100_000
+from fewtrial.logs.segments import JITTER, Segments
 
 
 class Steps(NamedTuple):
@@ -31,8 +28,6 @@ class Steps(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Steps"]) -> "Steps":
-        if len(parts) == 1:
-            return parts[0]
         offsets = np.cumsum([0, *(part.position[-1] + 2 for part in parts[:-1])])
         moved = [part._replace(position=part.position + by) for part, by in zip(parts, offsets, strict=True)]
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
@@ -56,15 +51,18 @@ def unwrap_angles(log: Segments, names: Sequence[str], angles: Sequence[int], so
             )
 
 
-def resample(log: Segments, period: float) -> Steps | None:
-    """Every whole period that fits within a segment. An action holds from its row until the next."""
+def resample(raw: Segments, log: Segments, period: float) -> Steps | None:
+    """Every whole period that fits within a segment of `log`, which is `raw` after smoothing.
+
+    An action holds from its row until the next.
+    """
     grid, segment = _grid(log, period)
     begin = np.flatnonzero(segment[1:] == segment[:-1])
     if len(begin) == 0:
         return None
     end, owner = begin + 1, segment[begin]
     opens, closes = np.r_[True, np.diff(owner) > 0], np.r_[np.diff(owner) > 0, True]
-    states = np.column_stack([_sample(log, column, grid, period) for column in log.state.T])
+    states = np.column_stack([np.interp(grid, log.time, column) for column in log.state.T])
     slack = 1e-3 * log.interval
     row = np.searchsorted(log.time, grid + slack, side="right") - 1
 
@@ -83,7 +81,7 @@ def resample(log: Segments, period: float) -> Steps | None:
         begins_episode=opens & log.begins_episode[owner],
         position=begin,
         rows=row[end] - row[begin] + closes,
-        logged=np.hstack([log.state[row[begin]], log.action[row[begin]]]),
+        logged=np.hstack([raw.state[row[begin]], raw.action[row[begin]]]),
     )
 
 
@@ -95,8 +93,9 @@ def _grid(log: Segments, period: float) -> tuple[Array, Array]:
     end, so that its last step reaches the failure.
     """
     stride = max(1, round(period / log.interval))
-    jitter = np.delete(np.diff(log.time), log.last[:-1]).std() if len(log.time) > len(log.last) else 0.0
-    on_rows = abs(stride * log.interval / period - 1) < 0.02 and jitter < 0.3 * log.interval
+    intervals = np.delete(np.diff(log.time), log.last[:-1]) / log.interval
+    even = len(intervals) == 0 or (intervals.std() < 0.3 and intervals.max() < JITTER)
+    on_rows = even and abs(stride * log.interval / period - 1) < 0.02
     first, last = (log.first, log.last) if on_rows else (log.time[log.first], log.time[log.last])
     spacing = stride if on_rows else period
     counts = np.floor((last - first) / spacing + 1e-6).astype(int)
@@ -105,37 +104,3 @@ def _grid(log: Segments, period: float) -> tuple[Array, Array]:
     index = np.arange(len(segment)) - (np.cumsum(counts + 1) - counts - 1)[segment]
     grid = origin[segment] + index * spacing
     return log.time[grid] if on_rows else np.clip(grid, first[segment], last[segment]), segment
-
-
-def _sample(log: Segments, column: Array, grid: Array, period: float) -> Array:
-    """A column at the grid's times, with as much of its noise removed as its spare rows allow.
-
-    A parabola is fitted around each row, which delays nothing. It also rounds the corners that a change of
-    action makes, so it is trusted only as far as what it removes looks like noise.
-    """
-    half = int(SMOOTHING * period / log.interval + 0.01)
-    if half < 2 or len(column) <= 2 * half + 1:
-        return np.interp(grid, log.time, column)
-    from scipy.signal import oaconvolve
-
-    offsets = np.arange(-half, half + 1.0)
-    weights = 3 * half**2 + 3 * half - 1 - 5 * offsets**2  # Savitzky and Golay's, for a parabola
-    weights /= weights.sum()
-    lengths = log.last - log.first + 1
-    row = np.arange(len(column))
-    inside = (row >= np.repeat(log.first, lengths) + half) & (row <= np.repeat(log.last, lengths) - half)
-
-    def removed(values: Array) -> Array:
-        values = values - values[0]
-        return np.where(inside, values - oaconvolve(values, weights, mode="same"), 0.0)
-
-    residual = removed(column)
-    some = np.flatnonzero(inside[2:-1] & (np.diff(column, 3) != 0))
-    some = some[:: 1 + len(some) // _NOISE_SAMPLE]
-    if len(some) == 0:
-        return np.interp(grid, log.time, column)
-    # Third differences of white noise have 20 times its variance; the residual has 1 - weights[half] times.
-    noise = np.median(np.diff(column, 3)[some] ** 2) / 20 * (1 - weights[half])
-    trust = min(1.0, 2 * noise / (np.median(residual[some + 2] ** 2) + 1e-300))
-    # Times are smoothed alike, so that jitter does not turn into an error in the value.
-    return np.interp(grid, log.time - trust * removed(log.time), column - trust * residual)

@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from fewtrial.kernels.jit import Array
 from fewtrial.logs.reading import Log
 
-_JITTER = 1.75  # an interval may be this many times the usual one. A lost row makes it twice as long.
+JITTER = 1.75  # an interval may be this many times the usual one. A lost row makes it twice as long.
+_WILD = 10.0  # times the range of a column's other values
 _SLOWEST = 2.6  # periods between rows. Beyond that, resampling would invent most of the data.
 
 
@@ -44,6 +46,10 @@ def split(log: Log, period: float, tally: Tally) -> Segments | None:
             whole &= np.isfinite(column)
     rows = np.flatnonzero(whole)
     tally.left_out["empty or unreadable"] += len(time) - len(rows)
+    wild = np.any([_spikes(column[rows]) for column in (*log.state.T, *log.action.T)], axis=0)
+    tally.left_out["push or glitch"] += int(wild.sum())
+    whole[rows[wild]] = False
+    rows = rows[~wild]
     holes = np.cumsum(~whole)
     failed = np.zeros(len(time), bool) if log.failure is None else log.failure != 0
 
@@ -70,19 +76,27 @@ def split(log: Log, period: float, tally: Tally) -> Segments | None:
     for cause, where in {
         "new episode": fresh,
         "clock restart": elapsed <= 0,
-        "empty cell": changes(holes),
-        "gap": elapsed > max(_JITTER * usual, period / 2),
+        "bad cell": changes(holes),
+        "gap": elapsed > max(JITTER * usual, period / 2),
     }.items():
         tally.breaks[cause] += int((where & ~broken).sum())
         broken |= where
     after = 1 + np.flatnonzero(broken)
     first, last = np.r_[0, after], np.r_[after - 1, len(rows) - 1]
-    begins_episode = np.r_[True, (fresh | (elapsed <= 0))[broken]]
+    begins_episode = np.r_[not log.continues, (fresh | (elapsed <= 0))[broken]]
     usual = usual if broken.all() else float(elapsed[~broken].mean())
     elapsed[broken] = 2 * usual
     reward = None if log.reward is None else log.reward[rows]
     columns = (np.r_[0, np.cumsum(elapsed)], log.state[rows], log.action[rows], reward)
     return Segments(*columns, first, last, begins_episode, failed[rows[last]], usual)
+
+
+def _spikes(column: Array) -> Array:
+    """Lone values far beyond all the rest, such as a sensor's error code. Smoothing would spread them."""
+    if len(column) < 5:
+        return np.zeros(len(column), bool)
+    steady = median_filter(column, 5, mode="mirror")
+    return np.abs(column - steady) > (_WILD * np.ptp(steady) or 1e30)
 
 
 def _usual_interval(name: str, elapsed: Array, period: float) -> float:
