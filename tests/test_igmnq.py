@@ -173,7 +173,7 @@ def test_enormous_values_leave_a_usable_agent(tmp_path):
         ("state.counts", igmnq.WAITING, 401),
         ("state.counts", igmnq.HELD, 2),
         ("state.mixtures.state", "inputs", 0),
-        ("state.mixtures.state", "count", 51),
+        ("state.mixtures.state", "count", 49),
     ],
 )
 def test_a_file_with_an_index_out_of_range_is_refused(name, index, value, tmp_path):

@@ -29,7 +29,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
     "hold": (whole, 1, 1e6, 10, 1),
     "replay": (real, 0, 1000, 4.0, 0.0),
     "interval": (whole, 1, 1000, 100, 100),
-    "max_components": (whole, 1, 1e5, 100, 2000),
+    "max_components": (whole, 1, 1e5, 96, 2000),  # 96 fills vector registers, also when shared out
 }
 # The mixtures' settings in each preset: see `mixture_state.allocate`.
 _PRESETS: dict[str, dict[str, Any]] = {

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 EPISODES, WINDOW, LAST, UPRIGHT = 300, 10, 50, 100
 PAPER = {"episode": 70, "components": 195}
 # Label: whether the speed is visible, and the agent's settings.
-VARIANTS: dict[str, tuple[bool, dict[str, str]]] = {
+VARIANTS: dict[str, tuple[bool, dict[str, Any]]] = {
     "no memory": (False, {}),
     "History": (False, {"memory": "history"}),
     "Reservoir": (False, {"memory": "reservoir"}),
@@ -28,6 +28,7 @@ VARIANTS: dict[str, tuple[bool, dict[str, str]]] = {
     "History, SARSA": (False, {"memory": "history", "rule": "sarsa"}),
     "History, paper's preset": (False, {"memory": "history", "preset": "paper"}),
     "Reservoir, paper's preset": (False, {"memory": "reservoir", "preset": "paper"}),
+    "History, paper's one-step rule": (False, {"memory": "history", "preset": "paper", "interval": 1}),
 }
 
 
@@ -110,4 +111,4 @@ def _draw_figure_1(rows: list[dict[str, Any]], figure: "Figure") -> None:
     right.plot(EPISODES, PAPER["components"], "kD", label="the paper")
     left.set(xlabel="episode", ylabel="return: mean, and 10% to 90% of runs")
     right.set(xlabel="episode", ylabel="components", ylim=(0, None))
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(loc="outside lower center", ncols=5, fontsize="small", frameon=False)
