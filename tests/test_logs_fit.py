@@ -12,7 +12,6 @@ from fewtrial.cli import main
 from fewtrial.logs import reading, resampling, segments
 from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:The goal lies")
 
 

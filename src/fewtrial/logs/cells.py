@@ -10,6 +10,7 @@ from fewtrial.kernels.jit import Array
 NUMBER, CLOCK, FLAG, LABEL = "number", "clock", "flag", "label"
 # How a cell was written: with either decimal mark, which may also group thousands, or not as a number.
 _PLAIN, _POINT, _POINT_OR_THOUSANDS, _COMMA, _COMMA_OR_THOUSANDS, _GARBLED = range(6)
+_AT_ONCE = 4  # columns in one pass. Fetching a column takes several times its own memory.
 _GARBLED_SHARE = 0.01  # a serial capture may hold a few spoiled cells. More, and the format is the cause.
 
 _MACROS = r"""
@@ -46,6 +47,13 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 def convert(text: duckdb.DuckDBPyRelation, columns: list[tuple[int, str, str]], source: str) -> list[Array]:
     """Columns, each given by position, name and kind, as floats. A cell without a value becomes NaN."""
+    groups = (columns[first : first + _AT_ONCE] for first in range(0, len(columns), _AT_ONCE))
+    arrays = [array for group in groups for array in _convert(text, group, source)]
+    rows = min(map(len, arrays))  # a log that is still being written grows between passes
+    return [array[:rows] for array in arrays]
+
+
+def _convert(text: duckdb.DuckDBPyRelation, columns: list[tuple[int, str, str]], source: str) -> list[Array]:
     cells = text.project(
         ", ".join(
             f"#{place + 1} AS x{i}, {kind}(#{place + 1}) AS v{i}"

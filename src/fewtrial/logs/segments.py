@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -40,7 +41,7 @@ class Segments:
 def split(log: Log, period: float, tally: Tally) -> Segments | None:
     """Break a log at empty cells, gaps, restarts of the clock, new episodes and failures."""
     time = np.arange(len(log.state)) * period if log.time is None else log.time
-    whole = np.isfinite(log.state).all(axis=1) & np.isfinite(log.action).all(axis=1)
+    whole: Any = np.isfinite(log.state).all(axis=1) & np.isfinite(log.action).all(axis=1)
     for column in (time, log.reward, log.episode, log.failure):
         if column is not None:
             whole &= np.isfinite(column)

@@ -6,6 +6,7 @@ whereas smoothing only the noisy columns would make an action seem weaker and sl
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def smooth(log: Segments, period: float, angles: Sequence[int], widest: float) -
     if not chosen:
         return log
     time, state, action = (each - _removed(log, each, chosen) for each in (log.time, log.state, log.action))
-    return Segments(**vars(log) | {"time": np.maximum.accumulate(time), "state": state, "action": action})
+    return replace(log, time=np.maximum.accumulate(time), state=state, action=action)
 
 
 def _spread(rows: Array) -> Array:
