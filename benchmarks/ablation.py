@@ -3,7 +3,7 @@
     python -m benchmarks.ablation [FIRST_SEED END_SEED [PART ...]]
 
 Each figure is the percentage of checks passed, over seeds and three checkpoints of one run: 200, 300 and
-500 steps, which on the swing-up are 3, 5 and 8 trials.
+500 steps, which on the swing-up are 3, 5 and 8 trials. Balance is case 3, for 10,000 steps, within 2, 3 and 6 trials.
 """
 
 import sys
@@ -26,7 +26,9 @@ def _without_halfway(*arguments):
 
 
 def _without_gates(variables, local):
-    return regression.Basis(np.vstack([variables[: -model.COMPONENTS], 0 * variables[-model.COMPONENTS :]]), local)
+    return regression.Basis(
+        np.vstack([variables[: -model.COMPONENTS], 0 * variables[-model.COMPONENTS :]]), local
+    )
 
 
 # The object, its attribute, and what takes that attribute's place.
@@ -38,7 +40,6 @@ PARTS = {
     "smoothness": (objective, "SMOOTHNESS", 0.0),
     "survival": (objective, "SURVIVAL", -objective.CAUTION - objective.HOMING),
     "homing": (objective, "HOMING", 0.0),
-    "nearness": (objective, "NEARNESS", 0.0),
     "mixed starts": (objective, "START_KINDS", ("real", "real", "rewarding", *["visited"] * 3)),
     "rewarding starts": (objective, "START_KINDS", ("real", "real", "visited", "visited", "mixed", "mixed")),
     "fresh runs": (search, "_fresh_runs", lambda effort: int(effort < 0.5)),
@@ -46,11 +47,9 @@ PARTS = {
     "local laws": (model, "Basis", _without_gates),
     "circles": (coordinates, "_circles", lambda z: []),
     "halfway angles": (model.Model, "_halfway", _without_halfway),
-    "hard stops": (model, "hard_stops", lambda z: np.outer([-np.inf, np.inf], np.ones(z.shape[1]))),
     "reward links": (outcomes, "GOOD_FIT", np.inf),
-    "process noise": (model, "PROCESS_NOISE", 0.0),
+    "process noise": (objective, "PROCESS_NOISE", 0.0),
     "pooled steps": (model, "POOLED", 1),
-    "posterior": (model, "POSTERIOR", 0.0),
 }
 # These ten starts of the pendulum are hard ones: the best possible mean return is about -195.
 TASKS = {
@@ -60,11 +59,21 @@ TASKS = {
     "MountainCar": (lambda: gym.make("MountainCar-v0"), -110),
     "DoubleWell": (plants.DoubleWell, plants.threshold("DoubleWell", EPISODES, FIRST_TEST)),
     "PlanarDrone": (plants.PlanarDrone, plants.threshold("PlanarDrone", EPISODES, FIRST_TEST)),
+    "Balance": None,
     "Swing-up": (lambda: gym.make("fewtrial/CartPoleSwingUp-v0"), None),
 }
 
 
+def share_balanced(part, seed):
+    with patch.object(*PARTS[part]):
+        env = gym.make("fewtrial/CartPoleBalance-v0", case=3)
+        report = ft.train(trials.planner(env, seed), env, episodes=6, target_return=0, seed=seed)
+    return np.mean([report.returns[:count].max() == 0 for count in (2, 3, 6)])
+
+
 def share_solved(part, task, seed):
+    if TASKS[task] is None:
+        return share_balanced(part, seed)
     make, threshold = TASKS[task]
     env, test, passed = make(), make(), []
     with patch.object(*PARTS[part]):
@@ -74,7 +83,9 @@ def share_solved(part, task, seed):
             while learner.steps < steps:
                 loop.advance(steps - learner.steps, 1, np.inf)
             if threshold is None:
-                passed.append(sum(trials.holds_the_pole(learner, test, FIRST_TEST + i) for i in range(10)) >= 9)
+                passed.append(
+                    sum(trials.holds_the_pole(learner, test, FIRST_TEST + i) for i in range(10)) >= 9
+                )
             else:
                 passed.append(ft.evaluate(learner, test, EPISODES, seed=FIRST_TEST).mean >= threshold)
     return np.mean(passed)

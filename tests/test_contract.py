@@ -61,7 +61,7 @@ def test_the_compiled_loop_equals_the_step_by_step_loop(agent_class, options, tm
 @with_and_without_memory
 def test_evaluating_and_predicting_leave_the_agent_as_it_was(agent_class, options, tmp_path):
     agent = make(agent_class, cartpole(), **options)
-    _, observation = own_loop(agent, seeded(cartpole()), 65)
+    own_loop(agent, seeded(cartpole()), 65)
     before = saved_state(agent, tmp_path)
     first = ft.evaluate(agent, cartpole(), episodes=3, seed=5)
     agent.predict(np.zeros((3, 4)))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fewtrial as ft
-from fewtrial.agents.planner.coordinates import Coordinates, hard_stops
+from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.experience import CAPACITY
 from fewtrial.agents.planner.regression import Basis, fit_boundary, fit_sparse
@@ -191,7 +191,7 @@ def test_the_boundary_finds_a_two_sided_limit():
     assert (fit.coefficients @ Basis(probes).values(fit.terms) > 0).tolist() == [True, True, False]
 
 
-def test_circles_and_stops_are_found_in_any_units_and_not_invented():
+def test_circles_are_found_in_any_units_and_not_invented():
     rng = np.random.default_rng(0)
     angle, free = rng.uniform(0, 1, 200), rng.normal(size=200)
     columns = np.c_[1e4 * np.sin(angle) + 1e6, free, 3 * free, 0.01 * np.cos(angle), np.minimum(free, 1)]
@@ -200,7 +200,6 @@ def test_circles_and_stops_are_found_in_any_units_and_not_invented():
     assert found.standardise(columns)[:, [0, 3]] == pytest.approx(
         np.c_[np.sin(angle), np.cos(angle)], abs=1e-5
     )
-    assert np.array(hard_stops(columns[:, 3:])).tolist() == [[-np.inf, -np.inf], [np.inf, 1]]
 
 
 def test_evolution_finds_the_bottom_of_a_narrow_valley():

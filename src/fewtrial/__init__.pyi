@@ -26,12 +26,13 @@ from .training import TrainingReport as TrainingReport
 from .training import train as train
 
 __version__: str
+__all__: list[str]
 from .agents.planner.agent import Planner as Planner
+from .export.header import ExportReport as ExportReport
+from .export.header import export_c as export_c
 from .logs.fitting import fit as fit
 from .logs.report import FitReport as FitReport
 from .rig.plant import Rig as Rig
 from .rig.running import RunReport as RunReport
 from .rig.running import run as run
 from .rig.serial_plant import SerialPlant as SerialPlant
-from .export.header import ExportReport as ExportReport
-from .export.header import export_c as export_c

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
@@ -74,7 +74,7 @@ class CompiledLoop(StepLoop):
 
     def __init__(self, agent: Agent, env: gym.Env[Any, Any], seed: int | None, time_limit: int) -> None:
         super().__init__(agent, env, seed)
-        self._plant: Any = env.unwrapped
+        self._plant = cast(CompiledPlant, env.unwrapped)
         self._time_limit = time_limit
         self._run = specialise(core.run, **agent.kernels, **self._plant.kernels)
 

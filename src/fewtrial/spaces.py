@@ -14,7 +14,7 @@ from fewtrial.options import whole
 MAX_COLUMNS = 256
 MAX_CHOICES = 1024
 
-_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_LEAVES: Any = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 def _refuse(space: Any, role: str, accepted: str) -> TypeError:

@@ -14,7 +14,7 @@ def load(path: archive.PathLike, *, reward: Callable[..., Any] | None = None) ->
         reward: The function that a `Planner` was built with. It is needed only to go on learning.
     """
     metadata, arrays = archive.read(path)
-    kind = metadata.get("kind")
+    kind = str(metadata.get("kind"))
     saved_class: Any = getattr(fewtrial, kind) if kind in fewtrial.__all__ else None
     if not hasattr(saved_class, "from_archive"):
         raise ValueError(f"{path} holds an unknown kind of object, {kind!r}")

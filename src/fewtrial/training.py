@@ -56,7 +56,7 @@ def train(
     seed: int | None = None,
     target_return: float | None = None,
     target_window: int = 1,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callback | Sequence[Callback] = (),
     log: archive.PathLike | None = None,
     checkpoint: archive.PathLike | None = None,
     checkpoint_every: int | None = None,
@@ -80,6 +80,9 @@ def train(
         raise ValueError("Give train a budget: steps=..., episodes=..., or both")
     if checkpoint_every is not None and checkpoint is None:
         raise ValueError("checkpoint_every needs checkpoint=, the file to save to")
+    hooks = [callbacks] if callable(callbacks) else list(callbacks)
+    if not all(map(callable, hooks)):
+        raise TypeError("callbacks must be functions of the agent and the episode")
     first_step, first_episode = agent.steps, agent.episodes
     budget, episode_budget = _limit("steps", steps, 0), _limit("episodes", episodes, 0)
     interval = _limit("checkpoint_every", checkpoint_every, 1)
@@ -91,11 +94,10 @@ def train(
     with ExitStack() as stack:
         if checkpoint is not None:
             archive.check_writable(checkpoint)
-        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         if log is not None:
-            callbacks.insert(0, stack.enter_context(_episode_log(log)))
+            hooks.insert(0, stack.enter_context(_episode_log(log)))
         show = stack.enter_context(_progress_bar(agent, steps, episodes)) if progress else None
-        pause_return = -math.inf if callbacks or window > 1 else target
+        pause_return = -math.inf if hooks or window > 1 else target
         try:
             while not stopped_by:
                 taken, finished = agent.steps - first_step, agent.episodes - first_episode
@@ -108,7 +110,7 @@ def train(
                 rate = (agent.steps - before) / max(time.perf_counter() - clock, 1e-6)
                 batch = max(1, min(8 * batch, int(rate * _BATCH_SECONDS)))
                 if agent.episodes > first_episode + finished:
-                    stopped_by = _after_episode(agent, callbacks, first_episode, target, window)
+                    stopped_by = _after_episode(agent, hooks, first_episode, target, window)
                 if checkpoint is not None and (agent.steps - first_step) % interval == 0:
                     agent.save(checkpoint)
                 if show:
@@ -120,8 +122,12 @@ def train(
                 agent.save(checkpoint)
 
     agent.warn_if_unsuited()
-    records = (record[first_episode:] for record in (agent.returns, agent.lengths, agent.terminations))
-    return TrainingReport(agent.steps - first_step, *records, time.process_time() - started, stopped_by)  # type: ignore[call-arg, arg-type]
+    returns, lengths, ended = (
+        each[first_episode:] for each in (agent.returns, agent.lengths, agent.terminations)
+    )
+    return TrainingReport(
+        agent.steps - first_step, returns, lengths, ended, time.process_time() - started, stopped_by
+    )
 
 
 def _limit(name: str, value: int | None, least: int) -> int:

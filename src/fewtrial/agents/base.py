@@ -204,8 +204,8 @@ class Agent(ABC):
         options = dict(metadata["options"])
         if "memory" in options:
             options["memory"] = Memory.from_json(options["memory"])
-        both = (spaces.from_json(metadata[role]) for role in ("observation_space", "action_space"))
-        agent = cls(*both, **options, **code)
+        options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
+        agent = cls(**options, **code)
         agent.notes = dict(metadata["notes"])
         agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
         agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})

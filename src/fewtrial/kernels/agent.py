@@ -11,15 +11,17 @@ import numpy as np
 from fewtrial.kernels.jit import Array, all_finite, copy_into, inline_kernel
 
 # A memory turns observations into the learner's features. `past` is all that it knows of this episode.
-perceive: Any  # (memory, past, observation, features)
-remember: Any  # (memory, past, observation, action): move `past` on by one step
-adapt: Any  # (memory, past, observation, next_observation): learn from a step, before it is remembered
+perceive: Any = None  # (memory, past, observation, features)
+remember: Any = None  # (memory, past, observation, action): move `past` on by one step
+adapt: Any = None  # (memory, past, observation, next_observation): learn from a step, before it is remembered
 # A learner. Actions are vectors in the user's units.
-choose: Any  # (learner, features, explore, action)
-learn: Any  # (learner, features, action, reward, next_features, terminated, truncated) -> needs Python?
+choose: Any = None  # (learner, features, explore, action)
+learn: Any = (
+    None  # (learner, features, action, reward, next_features, terminated, truncated) -> needs Python?
+)
 # A built-in plant.
-start: Any  # (plant, observation)
-step: Any  # (plant, action, observation) -> (reward, terminated)
+start: Any = None  # (plant, observation)
+step: Any = None  # (plant, action, observation) -> (reward, terminated)
 
 STEPS, EPISODES, DUE = range(3)
 RETURN, LENGTH, TERMINATED = range(3)

@@ -2,7 +2,7 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel
+from fewtrial.kernels.jit import Array, copy_into, kernel
 from fewtrial.kernels.plant import Plant
 from fewtrial.kernels.random import symmetric
 
@@ -11,7 +11,7 @@ TRACK, FALLEN = 2.4, math.radians(12)
 LEFT, RIGHT, NOISE = range(3)  # the plant's constants, in newtons
 
 
-@inline_kernel
+@kernel
 def start(plant: Plant, observation: Array) -> None:
     x = plant.variables
     x[0], x[1] = 0.1 * symmetric(plant.random), 0.0
@@ -19,7 +19,7 @@ def start(plant: Plant, observation: Array) -> None:
     copy_into(observation, x)
 
 
-@inline_kernel
+@kernel
 def step(plant: Plant, action: Array, observation: Array) -> tuple[float, bool]:
     x = plant.variables
     h, h_dot, theta, theta_dot = x[0], x[1], x[2], x[3]

@@ -21,6 +21,7 @@ import numpy as np
 import platformdirs
 from numba._dispatcher import compute_fingerprint
 from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -89,8 +90,11 @@ def vector_kernel(function: Function) -> Function:
 
 
 def inline_kernel(function: Function) -> Function:
-    """A small `kernel` that is always merged into its callers, so that their loops still vectorise."""
-    return cast(Function, _compile(function, [], forceinline=True))
+    """A small `kernel` that is always merged into its callers, so that their loops still vectorise.
+
+    It gets no entry from Python, which saves compiling: called from there, it runs as plain Python.
+    """
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
 
 
 def pasted_kernel(function: Function) -> Function:

@@ -31,7 +31,9 @@ class LanesType(types.Type):
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.width))
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.width)
+        )
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, kind: LanesType) -> Any:
@@ -104,9 +106,9 @@ def least(a: Any) -> Any:
     """The smallest lane, as a scalar. No lane may be NaN."""
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _lanewise(getattr(operator, _name), 2, _arithmetic(_instruction))
-    _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_instruction))
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _lanewise(getattr(operator, _name), 2, _arithmetic(_code))
+    _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_code))
 _lanewise(abs, 1, _llvm("fabs"))
 _lanewise(square_root, 1, _llvm("sqrt"))
 _lanewise(least, 1, _llvm("vector.reduce.fmin", scalar=True), scalar=True)

@@ -3,7 +3,7 @@
 import math
 
 from fewtrial.kernels.history import wrap
-from fewtrial.kernels.jit import Array, inline_kernel
+from fewtrial.kernels.jit import Array, inline_kernel, kernel
 from fewtrial.kernels.plant import Plant
 from fewtrial.kernels.random import symmetric
 
@@ -17,14 +17,14 @@ def _sense(plant: Plant, observation: Array) -> None:
         observation[j] = plant.variables[j]
 
 
-@inline_kernel
+@kernel
 def start(plant: Plant, observation: Array) -> None:
     x = plant.variables
     x[0], x[1] = math.pi * symmetric(plant.random), symmetric(plant.random)
     _sense(plant, observation)
 
 
-@inline_kernel
+@kernel
 def step(plant: Plant, action: Array, observation: Array) -> tuple[float, bool]:
     x = plant.variables
     torque = TORQUE if action[0] else -TORQUE

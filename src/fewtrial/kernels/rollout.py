@@ -18,9 +18,9 @@ from fewtrial.kernels.lanes import LANES, least, load, maximum, minimum, spread,
 from fewtrial.kernels.policy import REACH, clip, decide
 
 REWARD, ENDING, FINAL_REWARD, CHANGES = range(4)  # the sums; one change follows for each column or circle
-LOW, HIGH, FLOOR, CEILING, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(8)  # rows of `columns`
-RESULTS = 6
-GAINED, STRANGE, ASTRAY, CLOSEST, LIVED, ROUGH = range(RESULTS)  # rows of the result
+LOW, HIGH, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(6)  # rows of `columns`
+RESULTS = 5
+GAINED, STRANGE, ASTRAY, LIVED, ROUGH = range(RESULTS)  # rows of the result
 # The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
 PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
 
@@ -30,7 +30,7 @@ class World(NamedTuple):
 
     categories: Array  # see policy.py
     channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
-    columns: Array  # (8, columns): the box, the hard stops, the goal, the usual start, and sensor noise
+    columns: Array  # (6, columns): the box, the goal, the usual start, and sensor noise
     half_turns: Array  # (circles, 1 + columns + codes): a linear guess at half of each circle's turn
     means: Array  # (components, columns)
     whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
@@ -94,7 +94,7 @@ def _move(world: World, z: Array, sums: Array, shock: Array) -> None:
         i, j = world.channels[c, 0], world.channels[c, 1]
         change = load(sums, CHANGES + c, 0) + shock[c]
         if j < 0:
-            store(z, i, 0, clip(load(z, i, 0) + change, world.columns[FLOOR, i], world.columns[CEILING, i]))
+            store(z, i, 0, clip(load(z, i, 0) + change, -REACH, REACH))
             continue
         cos, sin = _turned(load(z, i, 0), load(z, j, 0), change)
         store(z, i, 0, cos)
@@ -147,7 +147,7 @@ def roll_out(
     """Run every lane's policy from each start, and add up the rows of `result`.
 
     GAINED is the expected return. STRANGE sums how far each state is outside the data, and ASTRAY how far
-    from the usual start, each from 0 to 1 a step. CLOSEST is the nearest approach to an ending, from -1 to 1.
+    from the usual start, each from 0 to 1 a step.
     LIVED is the expected number of steps. ROUGH sums the squared changes of the action codes.
 
     starts: (starts, columns, lanes)
@@ -166,7 +166,7 @@ def roll_out(
         for i in range(size):
             store(z, i, 0, load(starts[s], i, 0))
         gained = strange = astray = lived = rough = excess = reward = spread(np.float32(0.0))
-        alive, closest = gained + 1.0, gained - 1e9
+        alive = gained + 1.0
         for t in range(horizon):
             shock = world.shocks[(draws[s, 1] + t) & (len(world.shocks) - 1)]
             away = spread(np.float32(0.0))
@@ -204,7 +204,6 @@ def roll_out(
                 gained += alive * (reward + ends * (final - reward))
                 alive *= 1.0 - ends
                 rough += alive * jump
-                closest = maximum(load(sums, ENDING, 0), closest)
             lived += alive
             strange += alive * excess / (excess + 4.0)
             astray += alive * away / (away + 4.0 * size)
@@ -222,10 +221,8 @@ def roll_out(
             else:
                 reward = _reward(world, z, codes, load(sums, REWARD, 0))
             _move(world, z, sums, shock)
-        closest = minimum(closest, 2.0)
         store(result, GAINED, 0, load(result, GAINED, 0) + gained)
         store(result, LIVED, 0, load(result, LIVED, 0) + lived)
         store(result, ROUGH, 0, load(result, ROUGH, 0) + rough)
         store(result, STRANGE, 0, load(result, STRANGE, 0) + strange)
         store(result, ASTRAY, 0, load(result, ASTRAY, 0) + astray)
-        store(result, CLOSEST, 0, load(result, CLOSEST, 0) + closest / (abs(closest) + 10.0))

@@ -186,7 +186,8 @@ class Planner(Agent):
             model = self._fit(self.experience, rng)
             reward = self._reward and partial(self.feature_map.reward, self._reward, model)
             horizon = schedule.horizon(self.journal.episodes[: self.episodes + 1, LENGTH])
-            policies = improved(model, reward, horizon, *self._policies_in(model), effort, wary, rng)
+            best, explorer = self._policies_in(model)
+            policies = improved(model, reward, horizon, best, explorer, effort, wary, rng)
         seen = plan.counts[SEEN]
         weights = plan.weights.copy()
         weights[:, BEST], weights[:, EXPLORER] = policies

@@ -1,4 +1,4 @@
-"""Unit-free coordinates for the model, found from the data: scales, hard stops, and pairs on a circle."""
+"""Unit-free coordinates for the model, found from the data: scales, and pairs on a circle."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class Coordinates:
         centre[np.abs(centre) < spread] = 0.0
         circles = list(known_circles)
         centre[np.ravel(circles).astype(int)], scale[np.ravel(circles).astype(int)] = 0.0, 1.0
-        free = [j for j in np.flatnonzero(spread > 0) if j not in np.ravel(circles)]
+        free = [j for j in np.flatnonzero(spread > 0).tolist() if j not in np.ravel(circles)]
         for i, j, middle, radii in _circles((features - centre)[:, free] / scale[free]):
             pair = [free[i], free[j]]
             centre[pair] += middle * scale[pair]
@@ -76,15 +76,3 @@ def _circles(z: Array) -> list[tuple[int, int, Array, Array]]:
         ):
             found.append((i[p], j[p], middle, radii))
     return found
-
-
-def hard_stops(following: Array) -> tuple[Array, Array]:
-    """Each column's floor and ceiling: an extreme on which it has landed repeatedly, or else infinity."""
-    ordered = np.sort(following, axis=0)
-    distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-    # A coarse sensor repeats every value, so a stop must stand out from the usual number of repeats.
-    needed = 3 * len(ordered) / distinct
-    return tuple(  # type: ignore[return-value]
-        np.where((ordered == ordered[end]).sum(axis=0) >= needed, ordered[end], beyond)
-        for end, beyond in ((0, -np.inf), (-1, np.inf))
-    )

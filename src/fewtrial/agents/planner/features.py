@@ -85,7 +85,7 @@ class FeatureMap:
         ):
             shape = (rows,) if len(names) == 1 and np.ndim(values) == 1 else (rows, len(names))
             parts.append(
-                np.require(numbers(values, shape, name).reshape(rows, len(names)), requirements="CW")
+                np.require(numbers(values, shape, name).reshape(rows, len(names)), requirements=["C", "W"])
             )
             require_finite(names, np.abs(parts[-1]).max(axis=0, initial=0))
         terminated = numbers(terminated, (rows,), "terminated") != 0

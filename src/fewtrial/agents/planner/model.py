@@ -4,9 +4,11 @@ The mixture says how unfamiliar a state is. Its components also gate local laws,
 products of state and action to explain the dynamics and the reward.
 """
 
+import copy
+
 import numpy as np
 
-from fewtrial.agents.planner.coordinates import Coordinates, hard_stops
+from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.experience import ActionCodes, Experience
 from fewtrial.agents.planner.outcomes import Reward, fit_ending, fit_reward
 from fewtrial.agents.planner.regression import Basis, Fit, Term, fit_sparse
@@ -14,14 +16,12 @@ from fewtrial.kernels import mixture_state, rollout
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES, aligned
 from fewtrial.kernels.mixture import learn_rows
-from fewtrial.kernels.policy import GATES, REACH
+from fewtrial.kernels.policy import GATES
 
 COMPONENTS = 6
 MEMBERS = 16
 MARGIN = 0.3  # how far the model's box reaches beyond the data, as a share of its range
 SHOCKS = 1024
-PROCESS_NOISE = 0.3  # of the residuals: the rest is taken for the model's own error, which is not random
-POSTERIOR = 1.0
 POOLED = 4  # steps
 SMOOTH = 0.1  # a correlation of successive residuals above which they are not mostly noise
 
@@ -58,9 +58,8 @@ class Model:
         basis = Basis(np.hstack([inputs, halfway, gates]).T, gates.shape[1])
 
         columns = self._columns(z, following, goal)
-        free = (following > columns[rollout.FLOOR]) & (following < columns[rollout.CEILING])
         self.dynamics = [
-            fit_sparse(basis, change, free[:, own[0]], self._pooling(inputs, change, own))
+            fit_sparse(basis, change, np.ones(len(z)), self._pooling(inputs, change, own))
             for change, own in zip(changes.T, self.coordinates.channels, strict=True)
         ]
         shocks, columns[rollout.SENSOR] = self._noise(rng)
@@ -87,7 +86,7 @@ class Model:
             products=products,
             bounds=bounds,
             rows=rows,
-            coefficients=_single(np.concatenate([fit.coefficients for fit in fits]) + POSTERIOR * draws),
+            coefficients=_single(np.concatenate([fit.coefficients for fit in fits]) + draws),
             shocks=_single(shocks),
             reward_range=_single(np.r_[self.reward.limits, final.limits]),
             familiar=float(np.sqrt(np.quantile(distances, 0.95))),
@@ -147,12 +146,10 @@ class Model:
         return np.maximum(steps - POOLED + 1, np.maximum.accumulate(steps * np.r_[False, ~continues]))
 
     def _columns(self, z: Array, following: Array, goal: Array | None) -> Array:
-        columns, circle = np.zeros((8, self.size)), self.coordinates.on_circle
+        columns, circle = np.zeros((rollout.SENSOR + 1, self.size)), self.coordinates.on_circle
         low, high = np.minimum(z, following).min(axis=0), np.maximum(z, following).max(axis=0)
         columns[rollout.LOW] = np.where(circle, -1, low - MARGIN * (high - low))
         columns[rollout.HIGH] = np.where(circle, 1, high + MARGIN * (high - low))
-        stops = np.where(circle, [[-np.inf], [np.inf]], hard_stops(following))
-        columns[[rollout.FLOOR, rollout.CEILING]] = np.clip(stops, -REACH, REACH)
         columns[rollout.HOME] = self.starts.mean(axis=0)
         if goal is not None:
             columns[rollout.GOAL] = np.nan_to_num(self.coordinates.standardise(goal))
@@ -173,7 +170,13 @@ class Model:
         process = residuals[rng.integers(len(residuals), size=SHOCKS)] * np.sqrt(1 - 2 * sensor / variance)
         by_column = np.zeros(self.size + 1)  # the last takes the -1 of a channel that is no circle
         by_column[self.coordinates.channels] = np.sqrt(sensor)[:, None]
-        return np.hstack([PROCESS_NOISE * process, rng.standard_normal((SHOCKS, self.size))]), by_column[:-1]
+        return np.hstack([process, rng.standard_normal((SHOCKS, self.size))]), by_column[:-1]
+
+    def quietened(self, process: float, sensor: float) -> "Model":
+        """The same model, with its two kinds of noise scaled."""
+        twin, shares = copy.copy(self), np.repeat([process, sensor], [len(self.dynamics), self.size])
+        twin.world = self.world._replace(shocks=_single(self.world.shocks * shares))
+        return twin
 
     @property
     def has_something_to_seek(self) -> bool:

@@ -8,7 +8,7 @@ from fewtrial.agents.planner.experience import crowds
 from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES
-from fewtrial.kernels.rollout import ASTRAY, CLOSEST, GAINED, LIVED, RESULTS, ROUGH, STRANGE
+from fewtrial.kernels.rollout import ASTRAY, GAINED, LIVED, RESULTS, ROUGH, STRANGE
 
 RewardOfStates = Callable[[Array, Array], Array]  # standardised states and action codes, one to a row
 
@@ -17,11 +17,11 @@ CAUTION = 0.3  # against states that the model does not know
 SMOOTHNESS = 0.05  # against changes in a continuous action
 SURVIVAL = 0.5  # for failing late, which is nearer to not failing
 HOMING = 0.05  # against leaving the start, where only failure matters and many policies would tie
-NEARNESS = 0.1  # for coming close to an ending that is a goal
 DECAY = 1e-4  # against large parameters
 
 START_KINDS = ("real", "real", "rewarding", "visited", "mixed", "mixed")
 JITTER = 0.05
+PROCESS_NOISE = 0.3  # of the residuals: the rest is taken for the model's own error, which is not random
 RIVALS = 8  # policies that `compare` takes at once
 _POOL = 256
 
@@ -41,7 +41,12 @@ class Objective:
         curious: bool = False,
         reward: RewardOfStates | None = None,
     ) -> None:
-        self._model, self._horizon, self._rng, self._reward = model, horizon, rng, reward
+        self._model, self._horizon, self._rng, self._reward = (
+            model.quietened(PROCESS_NOISE, 1),
+            horizon,
+            rng,
+            reward,
+        )
         rewards = (
             reward(model.states, model.codes.encode(model.experience.actions)) if reward else model.rewards
         )
@@ -58,9 +63,7 @@ class Objective:
             weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
         else:
             weights[GAINED], weights[STRANGE] = 1 / stake, -CAUTION
-        if lure > 0:
-            weights[CLOSEST] = NEARNESS * horizon * lure / stake
-        elif lure < 0:
+        if lure < 0:
             weights[ASTRAY] = -HOMING * (1 - np.ptp(steps) / stake)
             weights[LIVED] = (
                 CAUTION + HOMING - SURVIVAL * lure / stake

@@ -33,7 +33,7 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     plain = fit_sparse(basis, rewards, usable)
     error = np.abs(plain.residuals).sum()
     options = [(error, Reward(plain, PLAIN, (low - span, high + span)))]
-    if error <= GOOD_FIT * span * usable.sum() or span == 0:
+    if span == 0 or error <= GOOD_FIT * span * usable.sum():
         return options[0][1]
 
     def consider(fit: Fit, link: int, highest: float, predicted: Array) -> None:

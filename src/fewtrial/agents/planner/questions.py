@@ -52,12 +52,7 @@ def _observations(model: Model, feature_map: FeatureMap, z: Array) -> Array:
 
 def _expected(model: Model, start: Array, actions: Array) -> Array:
     """The states that the best fit predicts, without noise."""
-    world = model.world
-    model.world = world._replace(shocks=np.zeros_like(world.shocks[:1]))
-    try:
-        return _follow(model, start, actions, np.zeros((1, 2), np.int64))[0]
-    finally:
-        model.world = world
+    return _follow(model.quietened(0, 0), start, actions, np.zeros((1, 2), np.int64))[0]
 
 
 def predict(model: Model, feature_map: FeatureMap, start: Array, actions: Array) -> Array:
