@@ -17,7 +17,9 @@ from fewtrial.kernels.jit import Array, inline_kernel, kernel
 from fewtrial.kernels.lanes import LANES, least, load, maximum, minimum, spread, square_root, store
 from fewtrial.kernels.policy import REACH, clip, decide
 
-REWARD, ENDING, FINAL_REWARD, CHANGES = range(4)  # the sums; one change follows for each column or circle
+REWARD, BONUS, ENDING, FINAL_REWARD, CHANGES = range(
+    5
+)  # the sums; a change follows for each column or circle
 LOW, HIGH, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(6)  # rows of `columns`
 RESULTS = 5
 GAINED, STRANGE, ASTRAY, LIVED, ROUGH = range(RESULTS)  # rows of the result
@@ -40,6 +42,7 @@ class World(NamedTuple):
     coefficients: Array  # (members, entries): the best fit, then draws from its posterior
     shocks: Array  # (2^n, changes + columns): process noise, and standard normal numbers for the sensors
     reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
+    bonus: float  # what the reward jumps by where the sum BONUS, a log-odds, is positive
     familiar: float  # the distance from the nearest component that nearly all the data is within
     link: int
     gate_every: int  # 2^n steps between looks at the mixture: 1 if a law needs its gates
@@ -220,6 +223,8 @@ def roll_out(
                 break
             else:
                 reward = _reward(world, z, codes, load(sums, REWARD, 0))
+                odds = load(sums, BONUS, 0)  # long tails lead the search towards a small region
+                reward += world.bonus * (0.5 + 0.5 * odds / (abs(odds) + 2.0))
             _move(world, z, sums, shock)
         store(result, GAINED, 0, load(result, GAINED, 0) + gained)
         store(result, LIVED, 0, load(result, LIVED, 0) + lived)

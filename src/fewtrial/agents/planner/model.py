@@ -10,7 +10,7 @@ import numpy as np
 
 from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.experience import ActionCodes, Experience
-from fewtrial.agents.planner.outcomes import Reward, fit_ending, fit_reward
+from fewtrial.agents.planner.outcomes import Reward, fit_bonus, fit_ending, fit_reward
 from fewtrial.agents.planner.regression import Basis, Fit, Term, fit_sparse
 from fewtrial.kernels import mixture_state, rollout
 from fewtrial.kernels.jit import Array
@@ -63,15 +63,19 @@ class Model:
             for change, own in zip(changes.T, self.coordinates.channels, strict=True)
         ]
         shocks, columns[rollout.SENSOR] = self._noise(rng)
+        bonus, jump, smooth = fit_bonus(basis, following, experience.rewards, ~experience.terminated)
         if goal is None:
-            self.reward = fit_reward(basis, experience.rewards, ~experience.terminated)
+            self.reward = fit_reward(basis, smooth, ~experience.terminated)
         else:
             self.reward = Reward.none(rollout.TO_GOAL)
             misses = (z - columns[rollout.GOAL]) * columns[rollout.GOAL_WEIGHT]
             self.rewards = 1 / (1 + np.linalg.norm(misses, axis=1))
         self.ending, final = fit_ending(following, experience.terminated, experience.rewards)
 
-        fits, variables = [self.reward.fit, self.ending, final.fit, *self.dynamics], len(basis.variables)
+        fits, variables = (
+            [self.reward.fit, bonus, self.ending, final.fit, *self.dynamics],
+            len(basis.variables),
+        )
         products, bounds, rows = _program(fits, self.size, variables)
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in fits])
         draws[0] = 0
@@ -89,6 +93,7 @@ class Model:
             coefficients=_single(np.concatenate([fit.coefficients for fit in fits]) + draws),
             shocks=_single(shocks),
             reward_range=_single(np.r_[self.reward.limits, final.limits]),
+            bonus=jump,
             familiar=float(np.sqrt(np.quantile(distances, 0.95))),
             link=self.reward.link,
             gate_every=1 if gated else 4,
@@ -183,7 +188,8 @@ class Model:
         """Whether anything seen so far makes one state better than another."""
         actions = range(self.size, self.size + self.codes.size)
         by_state = any(j not in actions for term in self.reward.fit.terms for j in term)
-        return by_state or bool(self.experience.terminated.any()) or self.reward.link == rollout.TO_GOAL
+        by_event = self.world.bonus > 0 or bool(self.experience.terminated.any())
+        return by_state or by_event or self.reward.link == rollout.TO_GOAL
 
     @property
     def follows_actions(self) -> bool:

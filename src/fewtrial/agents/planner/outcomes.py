@@ -51,6 +51,21 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     return min(options, key=lambda option: option[0])[1]
 
 
+def fit_bonus(basis: Basis, following: Array, rewards: Array, usable: Array) -> tuple[Fit, float, Array]:
+    """A jump in the reward, as for being within a tolerance: its log-odds by state, its size, and the rest.
+
+    A smooth fit would take a rare jump for an outlier.
+    """
+    levels = np.unique(rewards[usable])
+    gaps = np.diff(levels)
+    if len(gaps) and gaps.max() > 0.4 * gaps.sum():
+        above = rewards > levels[gaps.argmax()]
+        if np.abs(fit_sparse(basis, rewards, usable).residuals).max() > 0.5 * gaps.max():
+            boundary = fit_boundary(Basis(following[usable].T), above[usable])
+            return boundary, float(gaps.max()), rewards - gaps.max() * above
+    return Fit.constant(0.0), 0.0, rewards
+
+
 def fit_ending(following: Array, ended: Array, rewards: Array) -> tuple[Fit, Reward]:
     """The log-odds that a state ends the episode, and the reward of the step that leads there.
 
