@@ -72,6 +72,16 @@ def test_a_supplied_aim_replaces_the_rewards(aim, tmp_path):
     assert final_state(ft.load(tmp_path / "agent"), Mass()) == pytest.approx([1, 0], abs=0.1)
 
 
+def test_a_reward_only_within_a_tolerance_is_found_and_held():
+    class Tolerance(Mass):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, float(abs(observation[0] - 0.6) < 0.1), *rest
+
+    ft.train(agent := make(ft.Planner, Tolerance), Tolerance(), 400, seed=0)
+    assert final_state(agent, Mass())[0] == pytest.approx(0.6, abs=0.1)
+
+
 def test_a_reward_function_is_needed_again_only_to_learn(tmp_path):
     ft.train(agent := make(ft.Planner, Mass, reward=near_one), Mass(), 50, seed=0)
     agent.save(tmp_path / "agent")
