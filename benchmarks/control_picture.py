@@ -35,26 +35,33 @@ def _draw_learner(axes, learner, runs, threshold, measure):
     ours, cost = learner == "planner", np.median(to_solve(runs, threshold, measure))
     x = np.median(_by_checkpoint(runs, measure), axis=0)
     low, median, high = np.percentile(_by_checkpoint(runs, "mean_return"), [25, 50, 75], axis=0)
-    shown = slice(None) if ours else x <= cost
+    shown = (x > 1e-3) & (ours | (x <= cost))
     style = {"color": COLORS[learner], "zorder": 4 if ours else 3}
     axes.fill_between(x[shown], low[shown], high[shown], alpha=0.14, linewidth=0, **style)
     axes.plot(x[shown], median[shown], linewidth=2.6 if ours else 1.5, solid_capstyle="round", **style)
     if np.isfinite(cost):
         height = np.interp(np.log(cost), np.log(np.maximum(x, 1e-4)), median)
+        style["zorder"] += 2
         axes.plot(cost, height, "o", markersize=9 if ours else 7, markeredgecolor="white", **style)
     return cost
+
+
+def _cost_text(cost, measure):
+    if not np.isfinite(cost):
+        return "unsolved"
+    if measure == "steps":
+        return f"{cost:,.0f}" if cost < 10_000 else f"{cost / 1000:g}k"
+    return f"{float(f'{cost:.2g}'):g} s"
 
 
 def _caption(axes, costs, measure):
     """The Planner's cost at the left, and the best peer's at the right."""
     best = min((learner for learner in costs if learner != "planner"), key=costs.get)
     for learner, side in (("planner", "left"), (best, "right")):
-        cost = costs[learner]
-        text = f"{cost:,.0f}" if measure == "steps" else f"{float(f'{cost:.2g}'):g} s"
         axes.text(
             0.03 if side == "left" else 1.0,
             1.0,
-            text if np.isfinite(cost) else "unsolved",
+            _cost_text(costs[learner], measure),
             transform=axes.transAxes,
             horizontalalignment=side,
             verticalalignment="top",
@@ -82,7 +89,8 @@ def _draw_panel(axes, name, learners, measure):
 
 def draw(results):
     """`results[task][learner]` is a list of runs."""
-    figure = Figure((13.5, 6), dpi=120, layout="constrained")
+    figure = Figure((13.5, 6.4), dpi=120, layout="constrained")
+    figure.get_layout_engine().set(h_pad=0.09, hspace=0.04)
     grid = figure.subplots(len(MEASURES), len(results), sharey="col")
     for column, (name, learners) in zip(grid.T, results.items(), strict=True):
         for axes, measure in zip(column, MEASURES, strict=True):

@@ -1,9 +1,9 @@
 """Each peer's budget of steps and its settings, for the tasks that it is run on.
 
 Stable-Baselines3's are those of RL Baselines3 Zoo (DLR-RM/rl-baselines3-zoo, `hyperparams/`). `linear` names
-the settings that fall to zero over the budget. rejax gets the Zoo's too, without the schedules: with its own
-file for the task it needs several times the steps. DroQ's are those of SBX's README, with the Zoo's learning
-rate for SAC on Pendulum. RLtools runs with its defaults.
+the settings that fall to zero over the budget. rejax's are its own for the task (keraJLi/rejax,
+`configs/gymnax/cartpole.yaml`). DroQ's are those of SBX's README, with the Zoo's learning rate for SAC on
+Pendulum. RLtools runs with its defaults.
 
 Nothing here imports fewtrial, so that a process that only trains a peer can be timed whole.
 """
@@ -49,8 +49,8 @@ PEERS = {
     "rltools-sac": {"Pendulum-v1": (10_000, {})},
     "rejax-ppo": {
         "CartPole-v1": (100_000, dict(
-            num_envs=8, num_steps=32, num_epochs=20, num_minibatches=1, gamma=0.98, gae_lambda=0.8,
-            ent_coef=0.0, learning_rate=1e-3, max_grad_norm=0.5, agent_kwargs=dict(activation="tanh"),
+            num_envs=5, num_steps=100, num_epochs=5, num_minibatches=5, learning_rate=7.5e-4,
+            max_grad_norm=0.5, agent_kwargs=dict(activation="tanh"),
         )),
     },
 }

@@ -50,7 +50,8 @@ COMMANDS = {
 
 def python(arguments, folder, **variables):
     """Run the interpreter in a folder. Returns its CPU seconds and its output."""
-    variables = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    search = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    variables = os.environ | {"PYTHONPATH": search} | variables
     command, started = [sys.executable, *arguments], cpu_clock()
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:
