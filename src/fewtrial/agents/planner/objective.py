@@ -21,7 +21,6 @@ DECAY = 1e-4  # against large parameters
 
 START_KINDS = ("real", "real", "rewarding", "visited", "mixed", "mixed")
 JITTER = 0.05
-PROCESS_NOISE = 0.3  # of the residuals: the rest is taken for the model's own error, which is not random
 RIVALS = 8  # policies that `compare` takes at once
 _POOL = 256
 
@@ -41,12 +40,9 @@ class Objective:
         curious: bool = False,
         reward: RewardOfStates | None = None,
     ) -> None:
-        self._model, self._horizon, self._rng, self._reward = (
-            model.quietened(PROCESS_NOISE, 1),
-            horizon,
-            rng,
-            reward,
-        )
+        # Most of what looks like process noise is the model's own error, and imagining it only blurs the search.
+        self._model = model.quietened(process=0, sensor=1)
+        self._horizon, self._rng, self._reward = horizon, rng, reward
         rewards = (
             reward(model.states, model.codes.encode(model.experience.actions)) if reward else model.rewards
         )

@@ -17,7 +17,7 @@ ROUNDS = 5
 SHORTLIST = 32
 PRECISION = 3e-3  # a misfit below this share of the target's spread is not worth a term
 RIDGE = 1e-6
-COST = 4.0
+COST = 3.5  # see Basis.cost
 _MOST_CANDIDATES = 1200
 
 
