@@ -48,7 +48,6 @@ PARTS = {
     "circles": (coordinates, "_circles", lambda z: []),
     "halfway angles": (model.Model, "_halfway", _without_halfway),
     "reward links": (outcomes, "GOOD_FIT", np.inf),
-    "process noise": (objective, "PROCESS_NOISE", 0.0),
     "pooled steps": (model, "POOLED", 1),
 }
 # These ten starts of the pendulum are hard ones: the best possible mean return is about -195.

@@ -25,6 +25,7 @@ step: Any = None  # (plant, action, observation) -> (reward, terminated)
 
 STEPS, EPISODES, DUE = range(3)
 RETURN, LENGTH, TERMINATED = range(3)
+LARGEST = 1e90  # larger values count as this, so that learners can square and sum them
 
 
 class Context(NamedTuple):
@@ -55,6 +56,17 @@ def forget(context: Context) -> None:
 
 
 @inline_kernel
+def saturated(value: float) -> float:
+    return min(max(value, -LARGEST), LARGEST)
+
+
+@inline_kernel
+def saturate(vector: Array) -> None:
+    for i in range(len(vector)):
+        vector[i] = saturated(vector[i])
+
+
+@inline_kernel
 def nearest_choice(choices: Array, action: Array) -> int:
     """The row of `choices` nearest to an applied action. They form a grid, so units do not matter."""
     best, least = 0, np.inf
@@ -71,6 +83,7 @@ def act(context: Context, memory: Any, learner: Any, explore: bool) -> bool:
     """Choose `context.action` for `context.observation`. Returns False, changing nothing, on NaN."""
     if not all_finite(context.observation):
         return False
+    saturate(context.observation)
     trail, past, size = context.trail, context.trail[past_start(context) :], len(context.observation)
     last_observation, last_action = trail[1 : 1 + size], trail[1 + size : 1 + size + len(context.action)]
     # An action is remembered late, so that `observe` can put the applied one in its place.
@@ -102,13 +115,17 @@ def observe(
         all_finite(observation) & all_finite(action) & all_finite(next_observation) & np.isfinite(reward)
     ):
         return False
+    saturate(observation)
+    saturate(action)
+    saturate(next_observation)
     perceive(memory, past, observation, context.features)
     adapt(memory, past, observation, next_observation)
     remember(memory, past, observation, action)
-    for i in range(past_start(context)):
-        context.trail[i] = 0.0
+    if context.trail[0]:
+        for i in range(past_start(context)):
+            context.trail[i] = 0.0
     perceive(memory, past, next_observation, next_features)
-    due = learn(learner, context.features, action, reward, next_features, terminated, truncated)
+    due = learn(learner, context.features, action, saturated(reward), next_features, terminated, truncated)
 
     counts, episode = journal.counts, journal.episodes[journal.counts[EPISODES]]
     counts[STEPS] += 1
