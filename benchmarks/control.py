@@ -55,7 +55,7 @@ def learners_table(results):
                     LABELS[learner],
                     f"{np.isfinite(steps).sum()} of {len(runs)}",
                     number(np.median(steps)),
-                    f"{number(steps.min())} to {number(steps.max())}",
+                    " to ".join(dict.fromkeys(map(number, (steps.min(), steps.max())))),
                     number(np.median(cpu)),
                     number(compiling) if compiling else "",
                     number(np.median([run["seconds"]["evaluating"] for run in runs])),
