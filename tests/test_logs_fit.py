@@ -4,15 +4,18 @@ import json
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import fewtrial as ft
 from fewtrial.cli import main
 from fewtrial.logs import reading, resampling, segments
+from fewtrial.logs.columns import Columns
 from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:The goal lies")
+pytestmark = pytest.mark.filterwarnings("ignore:The goal lies", "ignore:Even in its own model")
 
 
 def fit(logs, **options):
@@ -43,6 +46,7 @@ def test_from_noisy_logs_at_two_rates_to_a_swing_up_that_goes_on_learning(tmp_pa
     flags += " --goal position=3.1416,velocity=0 --limit torque=-1:1"
     assert main(["fit", *logs, *flags.split(), "--out", str(tmp_path / "agent")]) == 0
     report, agent = json.loads(capfd.readouterr().out), ft.load(tmp_path / "agent")
+    assert report["goal_held"] and report["goal_error"]["position"] < 0.2 and not report["warnings"]
     assert report["goal_covered"] and 0 < report["model_error"]["position"][-1] < 0.05
     state, heights = np.zeros(2), []
     for _ in range(250):
@@ -128,6 +132,42 @@ def test_a_goal_that_was_never_approached_is_reported():
     assert report.goal_covered is False and "OUTSIDE" in str(report)
 
 
+def test_a_goal_that_cannot_be_held_is_reported():
+    # With u at most 0.1, x comes to rest at 0.1. The log has been beyond the goal, under larger actions.
+    with pytest.warns(UserWarning, match="does not reach and hold the goal"):
+        _, report = fit_lag(lag(200), goal={"x": 0.3}, limits={"u": (-1, 0.1)}, effort=0.3)
+    assert report.goal_covered and report.goal_held is False and "NOT hold" in str(report)
+    assert report.goal_error == {"x": pytest.approx(0.2, abs=0.01)}
+
+
+def test_a_column_named_episode_is_heeded_unasked_in_the_logs_that_have_one():
+    log = {name: np.r_[lag(50, 1)[name], lag(50, 2)[name]] for name in ("x", "u")}
+    _, report = fit_lag([lag(50), log | {"time": np.arange(100), "Episode": np.arange(100) // 50}])
+    assert report.breaks == {"new episode": 1} and report.steps == 147
+    sparse = log | {"time": np.arange(100), "episode": ["a", *[""] * 49, "b", *[""] * 49]}
+    assert fit_lag(sparse)[1].steps == 96
+
+
+def test_a_relay_stays_a_relay():
+    on = np.repeat(np.random.default_rng(0).integers(2, size=150), 3)  # some changes fall within a period
+    log = {"time": np.arange(450) / 2, "x": lfilter([0, 0.1], [1, -0.9], on), "u": on}
+    agent, report = fit_lag(log, discrete=True, goal={"x": 0.5}, effort=0.3)
+    seen = agent.experience
+    assert agent.action_space == Discrete(2) and report.rows_left_out["action changed within the step"] > 20
+    assert seen.next_features == pytest.approx(0.81 * seen.features + 0.19 * seen.actions)
+    assert [agent.act([x], explore=False) for x in (0.2, 0.8)] == [1, 0]
+    with pytest.warns(UserWarning, match="fit it as discrete"):
+        fit_lag(log)
+
+
+def test_lines_after_an_open_quotation_mark_are_counted(tmp_path):
+    lines = write(tmp_path / "a.csv", lag(100)).read_text().splitlines()
+    lines[61] = '"' + lines[61]
+    (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
+    _, report = fit_lag(tmp_path / "a.csv")
+    assert report.rows == 100 and report.rows_left_out["within quotation marks"] >= 39
+
+
 LAWS = {
     "constant": lambda position, velocity: 0.5,
     "linear": lambda position, velocity: 0.04 * velocity - 0.3 * position,
@@ -159,16 +199,17 @@ def test_an_action_that_only_its_sensor_varies_is_refused():
         fit(log)
 
 
-def test_limits_far_beyond_the_logged_actions_are_reported():
+@pytest.mark.parametrize("limits", [(-10, 10), (2, 3)])
+def test_limits_far_beyond_the_logged_actions_are_reported(limits):
     with pytest.warns(UserWarning, match="little of its limits"):
-        fit_lag(lag(100), limits={"u": (-10, 10)})
+        fit_lag(lag(100), limits={"u": limits})
 
 
 def test_angles_that_are_not_as_declared():
     log = pendulum(12)
     log["position"] %= 2 * np.pi
     with pytest.warns(UserWarning, match="If it is an angle"):
-        fit(log, angles=(), goal={"velocity": 0})
+        assert "jumps by 2 pi" in fit(log, angles=(), goal={"velocity": 0})[1].warnings[0]
     with pytest.raises(ValueError, match="radians"):
         fit(log | {"position": np.degrees(log["position"])})
 
@@ -179,6 +220,8 @@ def test_angles_that_are_not_as_declared():
         ({}, {"goal": None}, "goal or a reward"),
         ({}, {"goal": {"y": 1}}, "goal column 'y'"),
         ({}, {"limits": {"u": (1, -1)}}, "low, then high"),
+        ({}, {"discrete": True}, "successive whole numbers"),
+        ({}, {"discrete": True, "limits": {"u": (0, 1)}}, "no limits"),
         ({}, {"action": "x"}, "named twice"),
         ({}, {"period": 40}, "give 2 steps"),
         ({"time": np.arange(100) * 1000.0}, {}, "time unit"),
@@ -197,7 +240,7 @@ def test_mistakes_are_named(change, options, message):
 )
 def test_any_clock_gives_steps_of_about_one_period(intervals, period):
     time = np.cumsum([1] * 90 + intervals, dtype=float)
-    log = reading.read({"time": time, "x": time, "u": time}, reading.Columns(["x"], ["u"]))
+    log = reading.read({"time": time, "x": time, "u": time}, Columns(["x"], ["u"]))
     runs = segments.split(log, period, segments.Tally())
     steps = resampling.resample(runs, runs, period)
     assert steps.following - steps.state == pytest.approx(period, rel=0.31)

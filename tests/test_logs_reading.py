@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from fewtrial.logs import reading
-from fewtrial.logs.reading import Columns, read
+from fewtrial.logs.columns import Columns
+from fewtrial.logs.reading import read
 
 ROWS = np.round(np.c_[np.arange(60) * 0.125, np.random.default_rng(0).normal(0, 3, (60, 2))], 4)
 CLEAN = "time,x pos,u\n" + "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -29,6 +30,11 @@ FORMS = {
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title and blank rows": "Bench 3\n\n\n" + CLEAN,
     "case, spaces and units": CLEAN.replace("time,x pos,u", " Time [s], X_Pos (rad) ,U").replace(",", ", "),
+    "a unit that begins with a digit": CLEAN.replace("x pos,u", 'x pos (1/s),"u (0 off, 1 on)"'),
+    "a long preamble": "".join(f"setting {i}: on\n" for i in range(40)) + CLEAN,
+    "a title of two lines": '"Bench 3\nday 2",,\n' + CLEAN,
+    "notes on some rows only": re.sub(r"(?m)^(\d+\.5,.*)$", r"\1,ok", CLEAN.replace("u\n", "u,x',x''\n")),
+    "blank lines between rows": CLEAN.replace("\n", "\n\n"),
     "NumPy's header": "# " + CLEAN,
     "text columns": CLEAN.replace("\n", ',"ok, fine"\n'),
     "ISO timestamps": stamped(datetime.isoformat),
@@ -42,6 +48,7 @@ def load(tmp_path, text, columns=COLUMNS, name="log.csv"):
 
 
 def assert_clean(log):
+    assert log.quoted == 0
     assert np.c_[log.time - log.time[0], log.state, log.action] == pytest.approx(ROWS, abs=1e-6)
 
 
@@ -89,6 +96,17 @@ def test_empty_cells_flags_and_labels(tmp_path):
 def test_what_is_ambiguous_is_refused_by_its_cause(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, text)
+
+
+def test_two_names_for_one_column_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="same column"):
+        load(tmp_path, CLEAN, Columns(["x pos", "X_pos"], ["u"]))
+
+
+def test_another_encoding_is_refused_with_the_way_out(tmp_path):
+    (tmp_path / "log.csv").write_text(CLEAN.replace("x pos", "x pos (°)"), "cp1252")
+    with pytest.raises(ValueError, match="CSV UTF-8"):
+        read(tmp_path / "log.csv", COLUMNS)
 
 
 def test_oversized_logs_are_refused(tmp_path, monkeypatch):

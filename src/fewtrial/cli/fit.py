@@ -8,8 +8,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import fewtrial as ft
+from fewtrial import archive
 from fewtrial.cli import flags
 from fewtrial.cli.output import Output
+from fewtrial.experiments.agents import make_memory, split_commas
 
 Listed = Annotated[Sequence[str], Parameter(show_default=False, json_list=False)]
 
@@ -22,6 +24,7 @@ def fit(
     out: Path,
     goal: Listed = (),
     limit: Listed = (),
+    discrete: bool = False,
     angle: Listed = (),
     time: str = "time",
     time_unit: str = "s",
@@ -43,18 +46,16 @@ def fit(
         out: Where to save the agent.
         goal: The state to reach and hold, such as position=3.1416,velocity=0.
         limit: The range of each action, such as torque=-1:1. The default is the range in the logs.
+        discrete: The actions take only the whole numbers in the logs, as a relay's 0 and 1.
         angle: The state columns that are angles in radians.
         time: The column of times. Give "" if there is none and rows are one period apart.
         time_unit: Of a numeric time: s, ms, us or ns.
         reward: A column of rewards, in place of a goal.
-        episode: A column whose value changes with each episode.
+        episode: A column whose value changes with each episode. The default is episode, if a log has one.
         failure: A column that is true, or not zero, where the plant has failed.
         effort: Scales the length of the search for a policy.
         seed: Fixes all randomness.
     """
-    from fewtrial import archive
-    from fewtrial.experiments.agents import make_memory
-
     if not logs:
         raise ValueError("Name at least one log file")
     flags.require_distinct(out, *logs)
@@ -68,6 +69,7 @@ def fit(
         limits={
             name: (low, high) for name, (low, high) in _assignments("--limit", limit, "LOW:HIGH").items()
         },
+        discrete=discrete,
         angles=_items(angle),
         time=time or None,
         time_unit=time_unit,
@@ -83,7 +85,7 @@ def fit(
 
 
 def _items(texts: Sequence[str]) -> list[str]:
-    return [item.strip() for text in texts for item in text.split(",") if item.strip()]
+    return [item.strip() for text in texts for item in split_commas(text) if item.strip()]
 
 
 def _assignments(flag: str, texts: Sequence[str], form: str) -> dict[str, list[float]]:
@@ -97,5 +99,7 @@ def _assignments(flag: str, texts: Sequence[str], form: str) -> dict[str, list[f
             numbers = []
         if not name or len(numbers) != form.count(":") + 1:
             raise ValueError(f"{flag} takes NAME={form}, with numbers, not {item!r}")
+        if name.strip() in values:
+            raise ValueError(f"{flag} names {name.strip()!r} twice")
         values[name.strip()] = numbers
     return values

@@ -1,4 +1,4 @@
-"""What the logs can teach: the effect of each action, and the way to the goal."""
+"""What the logs can teach: the effect of each action."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,6 @@ _FIXED, _NEARLY_FIXED = 0.003, 0.05  # shares of surprising actions
 _FEWEST_CHANGES = 10  # with fewer, a step test could pass for a law
 _TRIED = 0.2  # the share of an action's range that the logs should span
 _SLIGHT = 0.05  # of a usual step. Ten steps at either limit must end farther apart than this.
-_NEAR = 0.5  # standard deviations
 
 
 def check_excitation(steps: Steps, angles: Sequence[int], names: Sequence[str]) -> list[str]:
@@ -73,7 +72,7 @@ def check_effects(agent: Planner, names: Sequence[str]) -> list[str]:
         axis=0
     )
     for i, name in enumerate(names):
-        scripts = np.tile(seen.actions.mean(axis=0), (2, 10, 1))
+        scripts = np.tile(np.quantile(seen.actions, 0.5, axis=0, method="nearest"), (2, 10, 1))
         scripts[0, :, i], scripts[1, :, i] = agent.actions.low[i], agent.actions.high[i]
         starts = seen.features[:: 1 + len(seen.features) // 30]
         outcomes = ([predict(model, agent.feature_map, start, each) for each in scripts] for start in starts)
@@ -82,30 +81,12 @@ def check_effects(agent: Planner, names: Sequence[str]) -> list[str]:
                 f"The action {name!r} shows no effect on the state, so its effect cannot be learned from "
                 "these logs. Vary it more or, if it acts late, give the agent a memory"
             )
-        tried = seen.actions[:, i]
-        if np.ptp(tried) < _TRIED * (agent.actions.high[i] - agent.actions.low[i]):
+        tried, low, high = seen.actions[:, i], agent.actions.low[i], agent.actions.high[i]
+        if np.ptp(np.clip(tried, low, high)) < _TRIED * (high - low):
             narrow.append(
-                f"The action {name!r} varies from {tried.min():.3g} to {tried.max():.3g}, which is little of "
+                f"The action {name!r} varies from {tried.min():.3g} to {tried.max():.3g}, which covers little of "
                 "its limits. Its effect cannot be learned beyond that"
             )
     if len(idle) == len(names):
         raise ValueError(idle[0])
     return idle + narrow
-
-
-def goal_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], goal: Array) -> str | None:
-    """How the goal lies outside what the logs cover, or None. `goal` is NaN where a column is free."""
-    given = np.flatnonzero(np.isfinite(goal)).tolist()
-    states, goal = np.vstack([steps.state, steps.following])[:, given], goal[given]
-    turning = [k for k, j in enumerate(given) if j in angles]
-    distances = np.linalg.norm(
-        standardised(states, turning) - standardised(goal[None], turning, states), axis=1
-    )
-    nearest = states[distances.argmin()].copy()
-    nearest[turning] = goal[turning] + (nearest[turning] - goal[turning] + np.pi) % (2 * np.pi) - np.pi
-    low, high = states.min(axis=0), states.max(axis=0)
-    beyond = np.delete(np.abs(goal - np.clip(goal, low, high)) > 0.05 * (high - low), turning)
-    if distances.min() <= _NEAR and not beyond.any():
-        return None
-    place = ", ".join(f"{names[j]}={value:.4g}" for j, value in zip(given, nearest, strict=True))
-    return f"The goal lies outside what the logs cover, so the model must guess. They come nearest at {place}"

@@ -10,7 +10,9 @@ import numpy as np
 from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.kernels.jit import Array
-from fewtrial.logs import diagnosis, preparing, reading, segments
+from fewtrial.logs import actions, diagnosis, preparing, segments
+from fewtrial.logs.columns import Columns
+from fewtrial.logs.goal import coverage_warning, holding_warning, settled_error
 from fewtrial.logs.report import FitReport
 from fewtrial.logs.resampling import Steps
 from fewtrial.options import one_of, real
@@ -26,6 +28,7 @@ def fit(
     period: float,
     goal: Mapping[str, float] | None = None,
     limits: Mapping[str, tuple[float, float]] | None = None,
+    discrete: bool = False,
     angles: str | Sequence[str] = (),
     time: str | None = "time",
     time_unit: str = "s",
@@ -44,12 +47,13 @@ def fit(
         period: Seconds between the controller's actions. The logs may have other rates.
         goal: The state to reach and hold, by name. Columns that are not named do not matter.
         limits: (low, high) for each action, by name. The default is the range in the logs.
+        discrete: The actions take only the whole numbers in the logs, as a relay's 0 and 1.
         angles: The state columns that are angles in radians, wrapped or not.
         time: The column of times, as numbers or ISO timestamps. None if rows are one period apart.
         time_unit: Of a numeric time: "s", "ms", "us" or "ns".
         reward: In place of a goal: a column with the reward for arriving at each row, or a function as
             `Planner` takes it.
-        episode: A column whose value changes with each episode.
+        episode: A column whose value changes with each episode. By default "episode", if a log has one.
         failure: A column that is true, or not zero, where the plant has failed.
         memory: `History` or `Reservoir`, where the state is partly hidden or actions are delayed.
         effort: Scales the length of the search for a policy.
@@ -61,19 +65,25 @@ def fit(
         raise ValueError("Say what to aim for: either a goal or a reward, or else a failure column to avoid")
     target = None if goal is None else _by_name("goal", goal, state, ())
     bounds = _by_name("limits", {} if limits is None else limits, action, (2,))
+    if discrete and limits:
+        raise ValueError("Discrete actions take the values in the logs, so they have no limits")
     reward_column = None if callable(reward) else reward
-    columns = reading.Columns(state, action, time, reward_column, episode, failure, time_unit)
+    columns = Columns(state, action, time, reward_column, episode, failure, time_unit)
     _names("The columns", [name for name, _ in columns.wanted()])
 
     tally = segments.Tally()
     # A memory looks at successive readings, so it must learn from ones that do not overlap.
-    rows, steps = preparing.load(logs, columns, period, turning, 0.5 if memory else np.inf, tally)
+    smoothing = 0.0 if discrete else 0.5 if memory else np.inf
+    rows, steps = preparing.load(logs, columns, period, turning, smoothing, tally)
     applied = steps.logged[:, len(state) :]
-    bounds = np.where(np.isnan(bounds), np.c_[applied.min(axis=0), applied.max(axis=0)], bounds)
-    steps, cautions = preparing.clean(steps, turning, action, tally)
+    space = actions.discrete(applied, action) if discrete else actions.continuous(applied, bounds)
+    steps = preparing.unmixed(steps, tally) if discrete else steps
+    steps = preparing.clean(steps, turning, action, tally)
+    cautions = list(dict.fromkeys(tally.warnings))
+    cautions += [] if discrete else actions.switch_warnings(applied, action)
     agent = Planner(
         gym.spaces.Box(-np.inf, np.inf, (len(state),), np.float64),
-        gym.spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64),
+        space,
         goal=None if target is None else target.tolist(),
         reward=reward if callable(reward) else None,
         memory=memory,
@@ -85,8 +95,14 @@ def fit(
     cautions += diagnosis.check_effects(agent, action)
     agent.improve(effort)
 
-    outside = None if target is None else diagnosis.goal_warning(steps, turning, state, target)
-    cautions += [outside] if outside else []
+    verdict: dict[str, Any] = {}
+    if target is not None:
+        error = settled_error(agent, target)
+        outside = coverage_warning(steps, turning, state, target)
+        missed = holding_warning(steps, turning, state, error)
+        cautions += filter(None, (outside, missed))
+        errors = {name: float(each) for name, each in zip(state, error, strict=True) if not np.isnan(each)}
+        verdict = {"goal_covered": not outside, "goal_held": not missed, "goal_error": errors}
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     return agent, FitReport(
@@ -97,8 +113,8 @@ def fit(
         steps=len(steps.state),
         period=period,
         model_error=_model_error(agent, state),
-        goal_covered=None if target is None else outside is None,
         warnings=cautions,
+        **verdict,
     )
 
 

@@ -16,8 +16,11 @@ class FitReport:
     # For each state column, the median absolute error on held-out steps, 1, 2, ... periods ahead.
     # It is empty if the logs have no unbroken stretch to spare.
     model_error: dict[str, list[float]]
-    goal_covered: bool | None  # None without a goal
     warnings: list[str]
+    # These are None without a goal. The last two come from running the policy in the model.
+    goal_covered: bool | None = None
+    goal_held: bool | None = None
+    goal_error: dict[str, float] | None = None  # the largest distance in the end; infinite if the plant fails
 
     def __str__(self) -> str:
         lines = [
@@ -38,4 +41,11 @@ class FitReport:
                 lines.append(f"  {name:<{width}}" + "".join(f"{errors[k - 1]:>16.3g}" for k in ahead))
         if self.goal_covered is not None:
             lines.append(f"The goal lies {'within' if self.goal_covered else 'OUTSIDE'} what the logs cover.")
+        if self.goal_error is not None:
+            distances = ", ".join(f"{name} within {error:.2g}" for name, error in self.goal_error.items())
+            lines.append(
+                f"In the model, the controller holds it: {distances}."
+                if self.goal_held
+                else "In the model, the controller does NOT hold it."
+            )
         return "\n".join(lines)

@@ -1,6 +1,5 @@
 """From segments of rows at any rate to steps of one control period."""
 
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,8 +32,9 @@ class Steps(NamedTuple):
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
 
 
-def unwrap_angles(log: Segments, names: Sequence[str], angles: Sequence[int], source: str) -> None:
+def unwrap_angles(log: Segments, names: Sequence[str], angles: Sequence[int], source: str) -> list[str]:
     """Make each angle continuous, in place, and object to columns that wrap otherwise than declared."""
+    cautions = []
     for j, name in enumerate(names):
         change = np.diff(log.state[:, j])
         turns = np.rint(change / (2 * np.pi))
@@ -46,9 +46,8 @@ def unwrap_angles(log: Segments, names: Sequence[str], angles: Sequence[int], so
         elif np.any(np.abs(jumps - 2 * np.pi) < 0.5) and not np.any(
             (jumps > 2) & (np.abs(jumps - 2 * np.pi) > 2)
         ):
-            warnings.warn(
-                f"{source}: {name!r} jumps by 2 pi. If it is an angle, name it as one", stacklevel=2
-            )
+            cautions.append(f"{source}: {name!r} jumps by 2 pi. If it is an angle, name it as one")
+    return cautions
 
 
 def resample(raw: Segments, log: Segments, period: float) -> Steps | None:

@@ -17,10 +17,11 @@ _SLOWEST = 2.6  # periods between rows. Beyond that, resampling would invent mos
 
 @dataclass
 class Tally:
-    """Rows left out and breaks found, by cause."""
+    """Rows left out and breaks found, by cause, and what the user should be told."""
 
     left_out: Counter[str] = field(default_factory=Counter)
     breaks: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -42,7 +43,7 @@ def split(log: Log, period: float, tally: Tally) -> Segments | None:
     """Break a log at empty cells, gaps, restarts of the clock, new episodes and failures."""
     time = np.arange(len(log.state)) * period if log.time is None else log.time
     whole: Any = np.isfinite(log.state).all(axis=1) & np.isfinite(log.action).all(axis=1)
-    for column in (time, log.reward, log.episode, log.failure):
+    for column in (time, log.reward, log.failure):
         if column is not None:
             whole &= np.isfinite(column)
     rows = np.flatnonzero(whole)
@@ -54,12 +55,15 @@ def split(log: Log, period: float, tally: Tally) -> Segments | None:
     holes = np.cumsum(~whole)
     failed = np.zeros(len(time), bool) if log.failure is None else log.failure != 0
 
+    # Some logs name an episode only on its first row, so an empty cell is a label like any other.
+    episode = None if log.episode is None else np.nan_to_num(log.episode, nan=-0.5)
+
     def changes(column: Array | None) -> Array:
         return np.zeros(len(rows[1:]), bool) if column is None else np.diff(column[rows]) != 0
 
     for cause in ("repeated time", "after a failure"):
         if cause == "repeated time":
-            unwanted = ~(changes(time) | changes(log.episode) | changes(failed))
+            unwanted = ~(changes(time) | changes(episode) | changes(failed))
         else:
             unwanted = failed[rows[1:]] & failed[rows[:-1]]
         tally.left_out[cause] += int(unwanted.sum())
@@ -68,7 +72,7 @@ def split(log: Log, period: float, tally: Tally) -> Segments | None:
         return None
 
     elapsed = np.diff(time[rows])
-    fresh = changes(log.episode) | failed[rows[:-1]]
+    fresh = changes(episode) | failed[rows[:-1]]
     if fresh.all():
         tally.left_out["shorter than a period"] += len(rows)
         return None

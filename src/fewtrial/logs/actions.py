@@ -1,0 +1,45 @@
+"""The action space of a fitted agent, from the actions in its logs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from fewtrial.kernels.jit import Array
+
+_FEW_LEVELS = 5
+
+
+def continuous(applied: Array, bounds: Array) -> spaces.Box:
+    """`bounds` is (entries, 2), and NaN where the range in the logs is to serve."""
+    bounds = np.where(np.isnan(bounds), np.c_[applied.min(axis=0), applied.max(axis=0)], bounds)
+    return spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64)
+
+
+def discrete(applied: Array, names: Sequence[str]) -> spaces.Discrete | spaces.MultiDiscrete:
+    for name, column in zip(names, applied.T, strict=True):
+        if not _are_successive(levels := np.unique(column)):
+            shown = ", ".join(f"{level:g}" for level in levels[:_FEW_LEVELS])
+            raise ValueError(
+                f"A discrete action takes successive whole numbers, such as 0 and 1, but {name!r} takes "
+                + shown
+                + " and more" * (len(levels) > _FEW_LEVELS)
+            )
+    start, counts = applied.min(axis=0).astype(int), np.ptp(applied, axis=0).astype(int) + 1
+    if len(names) == 1:
+        return spaces.Discrete(counts[0], start=start[0])
+    return spaces.MultiDiscrete(counts, start=start)
+
+
+def switch_warnings(applied: Array, names: Sequence[str]) -> list[str]:
+    """For each action that is taken as continuous, but was logged like a switch."""
+    return [
+        f"The action {name!r} was only ever a whole number from {levels[0]:g} to {levels[-1]:g}, but the "
+        "controller will also use fractions. If the plant takes none, fit it as discrete"
+        for name, levels in zip(names, map(np.unique, applied.T), strict=True)
+        if len(levels) <= _FEW_LEVELS and _are_successive(levels)
+    ]
+
+
+def _are_successive(levels: Array) -> bool:
+    return np.array_equal(levels, np.round(levels[0]) + np.arange(len(levels)))
