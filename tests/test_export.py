@@ -164,9 +164,11 @@ def test_the_command_prints_the_size_and_spares_the_agent(tmp_path, capfd):
     not all(map(shutil.which, CROSS_TOOLS)),
     reason="the Cortex-M4F test needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm",
 )
-@pytest.mark.parametrize("kind", KINDS)
-def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, tmp_path):
-    agent = trained(kind, "history")
+@pytest.mark.parametrize(
+    ("kind", "memory"), [*((kind, "history") for kind in KINDS), ("Planner", "reservoir")]
+)
+def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, memory, tmp_path):
+    agent = trained(kind, memory)
     export = ft.export_c(agent, tmp_path / "tip.h")
     _, observations = closed_loop(HostController(export, 1), agent, Tipping(), 0)
     controller = agent.controller()
@@ -174,4 +176,4 @@ def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, tmp_path):
     assert run.self_test == 0 and run.actions.ravel().tolist() == [controller.act(x) for x in observations]
     assert 1000 <= run.calibration <= 1003 and run.flash > export.table_bytes and run.ram > export.state_bytes
     if kind == "Planner":
-        assert run.instructions.max() <= 20_000 and run.flash <= 64_000 and run.ram <= 2000
+        assert run.instructions.max() <= 2000 and run.flash <= 8000 and run.ram <= 256
