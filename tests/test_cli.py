@@ -33,6 +33,11 @@ class Chatty(Tipping):
         1 / self.left
         return super().step(action)
 
+class OldStep(Tipping):
+    def step(self, action):
+        return super().step(action)[:4]
+
+NoSpaces = lambda: gym.Env()
 NotAPlant = dict
 if "Chatty-v0" not in gym.registry:
     gym.register("Chatty-v0", Chatty)
@@ -109,6 +114,9 @@ def test_json_stays_pure_when_a_users_plant_prints(ask, env):
         ("train chatty_plant.py", "which class"),
         ("train chatty_plant.py:Chaty", "'Chatty'"),
         ("train chatty_plant.py:NotAPlant", "gymnasium.Env"),
+        ("train chatty_plant.py:NoSpaces", "Gymnasium's API"),
+        ("fit a --state x --action u --period 1 --goal x=1,x=2 --out b", "'x' twice"),
+        ("sweep CartPole-v1 --set a=1 --set a.b=2", "Unknown setting 'a'"),
         ("train missing.py:Plant", "No such file"),
         ("train missing:Plant-v0", "Cannot import"),
         ("evaluate chatty_plant.py CartPole-v1", "not a fewtrial file"),
@@ -136,6 +144,23 @@ def test_a_fault_in_a_users_plant_is_located_and_the_agent_is_kept(capfd):
     error = capfd.readouterr().err
     assert "ZeroDivisionError" in error and "chatty_plant.py, line 14" in error and "saved to a." in error
     assert ft.load("a").steps == 99
+
+
+def test_a_plant_with_the_old_api_is_the_users_mistake(capfd):
+    assert main(f"train chatty_plant.py:OldStep {QUICK}".split()) == 2
+    error = capfd.readouterr().err
+    assert "Warning: Core environment" in error and "does not follow Gymnasium's API" in error
+
+
+def test_fit_reads_the_log_that_run_writes_of_a_discrete_plant(ask):
+    ask("train CartPole-v1 --agent ibrl3 --steps 50 --eval-episodes 0 --out a")
+    ask("run a CartPole-v1 --safe-action 0 --period 0.001 --steps 150 --seed 0 --log log.csv")
+    flags = (
+        "--state position,velocity,angle,angular_velocity --period 0.02 --failure failure --discrete --out b"
+    )
+    line = ["fit", "log.csv", "--action", "push (0 left, 1 right)", "--time", "", "--effort", "0.1"]
+    assert main([*line, *flags.split()]) == 0
+    assert ft.load("b").action_space == gym.spaces.Discrete(2)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

@@ -127,10 +127,13 @@ def test_the_command_reads_toml_records_a_failure_and_notices_an_edited_plant(ca
     assert sweep("0,1")[0] == 0
 
 
-def test_a_mistyped_key_in_the_file_suggests_the_right_one(capfd):
-    Path("plan.toml").write_text('envs = ["CartPole-v1"]\nseed = 3')
+@pytest.mark.parametrize(
+    ("line", "message"), [("seed = 3", "'seeds'"), ('until_solved = "no"', "true or false")]
+)
+def test_a_mistake_in_the_file_is_named(line, message, capfd):
+    Path("plan.toml").write_text(f'envs = ["CartPole-v1"]\n{line}')
     assert main(["sweep", "plan.toml"]) == 2
-    assert "'seeds'" in capfd.readouterr().err
+    assert message in capfd.readouterr().err
 
 
 def test_the_interval_matches_order_statistics_and_counts_unsolved_runs():

@@ -8,6 +8,7 @@ ValueError, TypeError or OSError for a user's mistake. Its module imports nothin
 import atexit
 import gc
 import os
+import re
 import signal
 import sys
 import warnings
@@ -19,7 +20,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import fewtrial
 from fewtrial.cli.output import Output, stdout_to_stderr
-from fewtrial.experiments.environments import place_in_user_file
+from fewtrial.experiments.environments import breaks_gymnasium_rules, place_in_user_file
 
 app = App(
     name="fewtrial",
@@ -81,6 +82,8 @@ def _mistake(error: Exception) -> str | None:
         return str(error)
     if place := place_in_user_file(error):
         return f"{type(error).__name__}: {error} ({place})"
+    if breaks_gymnasium_rules(error):
+        return f"The environment does not follow Gymnasium's API: {str(error) or 'a method is missing'}"
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, ValueError | TypeError | OSError) else None
@@ -93,4 +96,6 @@ def _skip_teardown() -> None:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    print(
+        "Warning:", re.sub(r"\x1b\[\d+m(WARN: )?", "", str(message)), file=sys.stderr
+    )  # Gymnasium's colours

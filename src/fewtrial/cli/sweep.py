@@ -14,6 +14,11 @@ from fewtrial.options import one_of, whole
 
 _FAILURES_SHOWN = 3
 _MAX_SEEDS = 1_000_000
+_KINDS = (  # of the keys in a TOML file that `ft.sweep` does not check
+    (("settings", "env_options"), dict, "a table, headed [{}]"),
+    (("until_solved", "retry_failed", "progress"), bool, "true or false"),
+    (("out", "dask"), str, "text"),
+)
 
 Agents = Annotated[Sequence[str], flags.repeated("--agent", "Such as planner,ibrl3. The default is planner.")]
 Settings = Annotated[
@@ -91,8 +96,9 @@ def _read(path: str) -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from error
     for name, value in table.items():
         one_of(f"key in {path}:", name, inspect.signature(ft.sweep).parameters)
-        if name in ("settings", "env_options") and not isinstance(value, dict):
-            raise ValueError(f"{name} in {path} must be a table, headed [{name}]")
+        for names, kind, form in _KINDS:
+            if name in names and not isinstance(value, kind):
+                raise ValueError(f"{name} in {path} must be {form.format(name)}, not {value!r}")
     return table
 
 
@@ -105,12 +111,13 @@ def _seeds(text: str) -> Any:
 
 def _alternatives(assignments: Sequence[str]) -> dict[str, Any]:
     """`rho=0.2,0.3` as {"rho": [0.2, 0.3]}, and `ibrl3.rho=0.2` as {"ibrl3": {"rho": [0.2]}}."""
-    table: dict[str, Any] = {}
+    shared: dict[str, Any] = {}
+    owned: dict[str, Any] = {}
     for name, text in map(split_assignment, assignments):
         owner, _, name = name.rpartition(".")
-        values = (table.setdefault(owner, {}) if owner else table).setdefault(name, [])
+        values = (owned.setdefault(owner, {}) if owner else shared).setdefault(name, [])
         values += [parse_value(part.strip()) for part in split_commas(text)]
-    return table
+    return owned | shared
 
 
 def _output(results: "ft.SweepResults", folder: Any) -> Output:

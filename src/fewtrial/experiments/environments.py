@@ -18,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from fewtrial.options import one_of
 
 _FILE_MODULE = "fewtrial_file_"
+_GYMNASIUM_CHECKS = ("gymnasium.core", "gymnasium.utils.passive_env_checker", "gymnasium.wrappers.common")
 _MAKE_OPTIONS = ["max_episode_steps", "disable_env_checker"]
 
 
@@ -63,6 +64,12 @@ def place_in_user_file(error: BaseException) -> str | None:
         if frame.f_globals.get("__name__", "").startswith(_FILE_MODULE):
             return f"{frame.f_code.co_filename}, line {line}"
     return None
+
+
+def breaks_gymnasium_rules(error: BaseException) -> bool:
+    """Did Gymnasium itself object to an environment, as it does to the old API or a missing method?"""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and frames[-1].f_globals.get("__name__", "").startswith(_GYMNASIUM_CHECKS)
 
 
 class _FromFile:

@@ -16,6 +16,7 @@ from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.export import tables, vectors
 from fewtrial.kernels.jit import Array
+from fewtrial.report.labels import Labels
 from fewtrial.rig.limits import rounded_inwards, safe_vector
 
 MAX_TABLE_BYTES = 2**24
@@ -54,7 +55,7 @@ def export_c(
     if size > MAX_TABLE_BYTES:
         raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
     report = ExportReport(Path(path), name, size, 4 + 4 * memory.constants["floats"])
-    inputs, sources, categories = _inputs(agent)
+    (inputs, sources, categories), labels = _inputs(agent), Labels.of(agent)
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
     tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
     text = (
@@ -67,9 +68,9 @@ def export_c(
             agent=agent,
             learner=learner,
             memory=memory,
-            inputs=_labels(agent, "observation_names", inputs),
-            outputs=_labels(agent, "action_names", agent.actions.names),
-            period=float(agent.notes.get("period") or 0),
+            inputs=_comments(labels.observations if len(inputs) == len(sources) else inputs),
+            outputs=_comments(labels.actions),
+            period=labels.period,
             columns=[
                 (int(i), None if np.isnan(value) else value)
                 for i, value in zip(sources, categories, strict=True)
@@ -97,10 +98,8 @@ def _identifier(text: str) -> str:
     return name if name[:1].isalpha() else f"controller_{name}".rstrip("_")
 
 
-def _labels(agent: Agent, key: str, plain: list[str]) -> list[str]:
+def _comments(names: list[str]) -> list[str]:
     """Names for a comment. Without stars, question marks and backslashes, no text can end or extend it."""
-    given = agent.notes.get(key) or ()
-    names = given if len(given) == len(plain) else plain
     return [re.sub(r"[^\w .,()\[\]/^%+=:'-]+", " ", _ascii(name))[:80].strip() for name in names]
 
 

@@ -1,4 +1,4 @@
-"""Names and units for axes."""
+"""Names and units of columns, for axes, logs and C headers."""
 
 import numbers
 import re

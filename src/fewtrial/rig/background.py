@@ -110,7 +110,7 @@ class Recorder(Worker):
         # A spreadsheet would run a name that begins like a formula.
         names = [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in names]
         header = ["time", "episode", *names, "reward", "failure"]
-        self._file = open(path, "a+", newline="", encoding="utf-8", buffering=1)  # noqa: SIM115
+        self._file = open(path, "a+", newline="", encoding="utf-8", errors="replace", buffering=1)  # noqa: SIM115
         self._writer = csv.writer(self._file)
         try:
             if self._file.tell() == 0:

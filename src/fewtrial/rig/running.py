@@ -16,6 +16,7 @@ from fewtrial.kernels.jit import Array
 from fewtrial.loops import check_environment
 from fewtrial.options import optional_seed, real, whole
 from fewtrial.plants.base import CompiledPlant
+from fewtrial.report.labels import Labels
 from fewtrial.rig.background import Learner, Recorder, rehearse
 from fewtrial.rig.loop import ControlLoop
 from fewtrial.rig.plant import Rig
@@ -145,14 +146,9 @@ def _compile_plant(plant: gym.Env[Any, Any]) -> None:
 
 
 def _column_names(agent: Agent, plant: gym.Env[Any, Any]) -> list[str]:
-    names = []
-    for key, plain in (
-        ("observation_names", agent.observations.names),
-        ("action_names", agent.actions.names),
-    ):
-        given = agent.notes.get(key) or plant.metadata.get(key) or ()
-        names += list(map(str, given)) if len(given) == len(plain) else plain
-    return names
+    """A fitted agent keeps the names of its logs, so that old and new logs can be fitted together."""
+    labels = Labels.of(agent, None if "observation_names" in agent.notes else plant)
+    return labels.observations + labels.actions
 
 
 def _conclude(loop: ControlLoop) -> RunReport:
