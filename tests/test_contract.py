@@ -127,6 +127,58 @@ def test_bad_values_are_named_and_change_nothing(agent_class, options, tmp_path)
     assert agent.act(np.full(4, 1e30)) in (0, 1)
 
 
+EXTREMES = {  # what multiplies an observation's four columns and the reward, at step t
+    "huge": lambda rng, t: 1e300,
+    "tiny": lambda rng, t: 1e-300,
+    "constant": lambda rng, t: 0.0,
+    "one glitch": lambda rng, t: 1e300 if t == 13 else 1.0,
+    "every size": lambda rng, t: 10.0 ** rng.integers(-300, 300, 5),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:IBRL3 learns only")
+@pytest.mark.parametrize(("size", "length"), [*((name, 20) for name in EXTREMES), ("one glitch", 1)])
+@pytest.mark.parametrize(
+    ("agent_class", "options"),
+    [(each, {}) for each in AGENTS] + [(each, {"memory": ft.Reservoir(4)}) for each in GENERAL],
+)
+def test_extreme_values_leave_an_agent_that_acts_and_loads(agent_class, options, size, length, tmp_path):
+    space = spaces.Box(-1, 1, (1,)) if agent_class in GENERAL else spaces.Discrete(2)
+    agent, rng = agent_class(cartpole().observation_space, space, seed=0, **options), np.random.default_rng(0)
+    observation = np.zeros(4)
+    for t in range(41):
+        action = agent.act(observation)
+        assert space.contains(action)
+        *following, reward = rng.normal(size=5) * EXTREMES[size](rng, t)
+        agent.observe(observation, action, reward, following, t % length == length - 1)
+        observation = following
+    agent.save(tmp_path / "agent")
+    assert space.contains(ft.load(tmp_path / "agent").act(np.ones(4), explore=False))
+
+
+@with_and_without_memory
+def test_the_end_of_an_episode_counts_the_same_however_it_is_told(agent_class, options, tmp_path):
+    """Both flags at once are a termination, and a reset in mid-episode is a truncation."""
+    rng = np.random.default_rng(0)
+    agents = [make(agent_class, cartpole(), **options) for _ in range(2)]
+    for terminated in (True, False, True):
+        rows = rng.normal(0, 0.1, (9, 4))
+        for t in range(8):
+            step, last = (rows[t], t % 2, 1.0, rows[t + 1]), t == 7
+            agents[0].observe(*step, last and terminated, last and not terminated)
+            agents[1].observe(*step, last and terminated, last and terminated)
+        agents[1].reset()
+    told, implied = (saved_state(agent, tmp_path) for agent in agents)
+    assert [name for name in told if told[name] != implied[name]] == ["journal.counts", "journal.episodes"]
+    assert agents[0].terminations.tolist() == [True, False, True]
+
+
+@every_agent
+def test_a_budget_of_one_step_takes_one(agent_class):
+    agent = make(agent_class, cartpole())
+    assert ft.train(agent, cartpole(), 1).steps == agent.steps == 1
+
+
 @with_and_without_memory
 def test_learning_follows_the_applied_action(agent_class, options, tmp_path):
     """Whatever `act` proposed, the result is that of an agent which was only shown the steps."""

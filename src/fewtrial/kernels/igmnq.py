@@ -26,7 +26,6 @@ from fewtrial.kernels.random import integer, uniform
 RING = 2**16  # steps kept for replay
 STRETCH = 20  # old steps that are replayed together
 REPLAY_STEPS = 20_000  # after this many steps, half as much is replayed
-LARGEST = 1e90  # of a feature or a reward; the mixture takes ten more powers of ten
 
 REWARD, ENDING, FEATURES = range(3)  # columns of a step; the action and the next features follow
 GOES_ON, TRUNCATED, TERMINATED = range(3)
@@ -185,11 +184,6 @@ def back_up(m: Values) -> None:
 
 
 @inline_kernel
-def _limited(value: float) -> float:
-    return min(max(value, -LARGEST), LARGEST)
-
-
-@inline_kernel
 def learn(
     m: Values, x: Array, action: Array, reward: float, next_x: Array, terminated: bool, truncated: bool
 ) -> bool:
@@ -200,8 +194,6 @@ def learn(
     copy_into(step[FEATURES:], x)
     copy_into(step[FEATURES + len(x) :], action)
     copy_into(step[-len(x) :], next_x)
-    for j in range(len(step)):
-        step[j] = _limited(step[j])
     m.rewards[0], m.rewards[1] = min(m.rewards[0], step[REWARD]), max(m.rewards[1], step[REWARD])
     m.counts[SEEN] += 1
     m.counts[WAITING] += 1

@@ -14,6 +14,7 @@ reservoir), so a step costs no more than the input weights do. With z = [u, h] -
 import math
 from typing import NamedTuple
 
+from fewtrial.kernels.agent import saturated
 from fewtrial.kernels.history import Window, wrap
 from fewtrial.kernels.history import perceive as perceive_window
 from fewtrial.kernels.history import remember as remember_window
@@ -64,7 +65,7 @@ def perceive(net: Network, past: Array, observation: Array, features: Array) -> 
         correction = row[-1]
         for i in range(len(centre)):
             correction += row[i] * (z[i] - centre[i])
-        features[embedded + j] = z[embedded + j] + correction
+        features[embedded + j] = saturated(z[embedded + j] + correction)
 
 
 @vector_kernel

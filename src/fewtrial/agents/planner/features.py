@@ -84,10 +84,9 @@ class FeatureMap:
             ("rewards", rewards, ["reward"]),
         ):
             shape = (rows,) if len(names) == 1 and np.ndim(values) == 1 else (rows, len(names))
-            parts.append(
-                np.require(numbers(values, shape, name).reshape(rows, len(names)), requirements=["C", "W"])
-            )
-            require_finite(names, np.abs(parts[-1]).max(axis=0, initial=0))
+            part = numbers(values, shape, name).reshape(rows, len(names))
+            require_finite(names, np.abs(part).max(axis=0, initial=0))
+            parts.append(np.clip(part, -core.LARGEST, core.LARGEST, order="C"))
         terminated = numbers(terminated, (rows,), "terminated") != 0
         first = np.r_[True, terminated | (numbers(truncated, (rows,), "truncated") != 0)][:rows]
         before, after = np.zeros((2, rows, agent.layout.feature_size))
