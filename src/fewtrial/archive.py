@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**31  # of all arrays, unpacked
+MAX_METADATA = 2**22  # characters
 
 PathLike = str | os.PathLike[str]
 Arrays = dict[str, NDArray[Any]]
@@ -65,25 +66,44 @@ def write(path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Arrays
     header = {**metadata, "format": "fewtrial", "format_version": FORMAT_VERSION, "kind": kind}
     header = json.loads(json.dumps(header))
     text = json.dumps(header | {"checksum": _checksum(header, arrays)})
+    if len(text) > MAX_METADATA:
+        raise ValueError(f"Cannot save {path}: the limit is {MAX_METADATA:,} characters of notes and options")
     members: dict[str, Any] = {"metadata": np.array(text), **arrays}
     with replacing(path) as file:
         np.savez_compressed(file, **members)
 
 
+def _unpack(file: IO[bytes]) -> Arrays:
+    """Every member of an .npz file, in no more memory than the limits allow."""
+    arrays = {}
+    with zipfile.ZipFile(file) as members:
+        if sum(member.file_size for member in members.infolist()) > MAX_BYTES + 8 * MAX_METADATA:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+        for member in members.infolist():
+            # With other methods, zipfile unpacks past the size that a member states.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("it is compressed by another method than deflate")
+            with members.open(member) as stream:
+                array = np.lib.format.read_array(stream, allow_pickle=False)
+            # An array of no bytes could claim any shape, and loaders allocate by shapes.
+            if not array.nbytes:
+                raise ValueError(f"{member.filename} is empty")
+            arrays[member.filename.removesuffix(".npy")] = array
+    return arrays
+
+
 def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
     """The metadata and arrays of a file, or a ValueError that says what is wrong with it."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(f"Cannot read {path}: it is a folder, a pipe or a device, not a file")
     with open(path, "rb") as file:
         try:
-            with zipfile.ZipFile(file) as members:
-                if sum(member.file_size for member in members.infolist()) > MAX_BYTES + 2**24:
-                    raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as stored:
-                arrays = {name: np.asarray(stored[name]) for name in stored.files}
-            if "metadata" not in arrays:
-                raise ValueError("it has no metadata")
+            arrays = _unpack(file)
+            if "metadata" not in arrays or arrays["metadata"].nbytes > 4 * MAX_METADATA:
+                raise ValueError("it has no usable metadata")
             metadata = json.loads(arrays.pop("metadata").item())
             version, checksum = int(metadata["format_version"]), metadata.pop("checksum", None)
+            intact = checksum == _checksum(metadata, arrays)
         except Exception as error:  # zipfile, zlib, NumPy and json each raise many kinds on damaged bytes
             raise ValueError(f"{path} is not a fewtrial file, or is damaged: {error}") from error
     if version > FORMAT_VERSION:
@@ -91,7 +111,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
             f"{path} has the newer format version {version}; this fewtrial reads up to {FORMAT_VERSION}. "
             "Upgrade fewtrial to open it."
         )
-    if checksum != _checksum(metadata, arrays):
+    if not intact:
         raise ValueError(f"{path} is damaged or was altered: its checksum does not match")
     return metadata, arrays
 
@@ -109,22 +129,29 @@ def flatten(state: Any, prefix: str = "", skip: Collection[str] = ()) -> Arrays:
     return arrays
 
 
-def fill(targets: Arrays, stored: Arrays) -> None:
-    """Copy stored arrays into freshly allocated ones. Kernels check no bounds, so every shape must match."""
+def require_alike(targets: Arrays, stored: Arrays, free_axes: int = 0) -> None:
+    """Refuse stored arrays of another type or shape. Each may have another length along `free_axes` axes."""
     for name, target in targets.items():
         if name not in stored:
             raise ValueError(f"the array {name!r} is missing")
         source = stored[name]
-        if source.shape != target.shape or source.dtype != target.dtype:
+        same_kind = source.dtype == target.dtype and source.ndim == target.ndim
+        if not same_kind or np.not_equal(source.shape, target.shape).sum() > free_axes:
             raise ValueError(
                 f"the array {name!r} is {source.dtype}{source.shape}, not {target.dtype}{target.shape}"
             )
-        if source.dtype.kind == "f" and np.isnan(source).any():
+
+
+def fill(targets: Arrays, stored: Arrays) -> None:
+    """Copy stored arrays into freshly allocated ones. Kernels check no bounds, so every shape must match."""
+    require_alike(targets, stored)
+    for name, target in targets.items():
+        if target.dtype.kind == "f" and np.isnan(stored[name]).any():
             raise ValueError(f"the array {name!r} holds NaN")
-        target[...] = source
+        target[...] = stored[name]
 
 
-def require_range(name: str, values: Any, low: int, high: int) -> None:
+def require_range(name: str, values: Any, low: float, high: float) -> None:
     """Refuse stored counts or indices outside [low, high], which would send a kernel out of bounds."""
-    if np.any(values < low) or np.any(values > high):
+    if not np.all((low <= values) & (values <= high)):
         raise ValueError(f"{name} lies outside {low} to {high}")

@@ -13,6 +13,7 @@ from fewtrial.options import whole
 
 MAX_COLUMNS = 256
 MAX_CHOICES = 1024
+_LARGEST_INTEGER = 2**52  # up to here, float64 holds every whole number and its neighbours
 
 _LEAVES: Any = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -25,11 +26,17 @@ def _refuse(space: Any, role: str, accepted: str) -> TypeError:
 
 
 def _integer_range(space: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The lowest and highest value of each entry of a discrete space."""
+    """The lowest and highest value of each entry of a space of whole numbers."""
     if isinstance(space, spaces.MultiBinary):
         return np.zeros(math.prod(space.shape)), np.ones(math.prod(space.shape))
-    low = np.ravel(space.start).astype(float)
-    return low, low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    if isinstance(space, spaces.Box):
+        low, high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
+    else:
+        low = np.ravel(space.start).astype(float)
+        high = low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    if np.any(np.abs([low, high]) > _LARGEST_INTEGER):
+        raise ValueError(f"The values of {space} are too large; the limit is 2**52")
+    return low, high
 
 
 def _entry_names(name: str, shape: tuple[int, ...]) -> Iterator[str]:
@@ -40,11 +47,20 @@ def numbers(value: Any, shape: tuple[int, ...], name: str) -> NDArray[Any]:
     """`value` as a flat array, if it has this shape. A lone number may come bare or in a list."""
     try:
         array = np.asarray(value, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numbers of shape {shape}, not {value!r:.80}") from error
     if array.shape != shape and not (array.size == 1 == math.prod(shape) and array.ndim <= 1):
         raise ValueError(f"{name} has shape {array.shape}, but its space has shape {shape}")
     return array.ravel()
+
+
+def _plain_key(key: Any) -> Any:
+    """A Dict's key as it comes back from a file."""
+    if isinstance(key, tuple | list):
+        return tuple(map(_plain_key, key))
+    if not isinstance(key, str | int | np.integer):
+        raise TypeError(f"The Dict key {key!r} cannot be saved; use strings or whole numbers")
+    return "".join(key) if isinstance(key, str) else int(key)
 
 
 class _Leaf(NamedTuple):
@@ -57,11 +73,13 @@ def _leaves(space: Any, path: tuple[Any, ...], name: str) -> Iterator[_Leaf]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:
-            yield from _leaves(part, (*path, key), f"{name}[{key!r}]")
+            yield from _leaves(part, (*path, key), f"{name}[{_plain_key(key)!r}]")
     elif not isinstance(space, _LEAVES):
         raise _refuse(space, "observation", "Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple")
     elif len(space.shape) > 1 and (space.dtype == np.uint8 or math.prod(space.shape) > MAX_COLUMNS):
         raise ValueError(f"Image observations (shape {space.shape}) are not supported; pass sensor values")
+    elif math.prod(space.shape) > MAX_COLUMNS:
+        raise ValueError(f"An observation must have 1 to {MAX_COLUMNS} columns; {name} has {space.shape[0]}")
     else:
         yield _Leaf(path, name, space)
 
@@ -154,7 +172,7 @@ class Actions:
             self.low, self.high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
             if not space.is_bounded() or max(-self.low.min(), self.high.max()) >= 1e38:
                 raise ValueError(f"The action space {space} is unbounded; give it the actuators' limits")
-        else:
+        if self.integer:
             self.low, self.high = _integer_range(space)
         self._scalar = isinstance(space, spaces.Discrete)
         self._dtype, self._shape = space.dtype, space.shape
@@ -198,7 +216,7 @@ def require_finite(names: list[str], values: NDArray[Any], prefix: str = "") -> 
 def to_json(space: Any) -> dict[str, Any]:
     """A space as plain data, from which `from_json` rebuilds it."""
     if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "parts": [[key, to_json(part)] for key, part in space.items()]}
+        return {"type": "Dict", "parts": [[_plain_key(key), to_json(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [to_json(part) for part in space]}
     if isinstance(space, spaces.MultiBinary):
@@ -218,7 +236,7 @@ def to_json(space: Any) -> dict[str, Any]:
 def from_json(data: dict[str, Any]) -> spaces.Space[Any]:
     match data["type"]:
         case "Dict":
-            return spaces.Dict([(key, from_json(part)) for key, part in data["parts"]])
+            return spaces.Dict([(_plain_key(key), from_json(part)) for key, part in data["parts"]])
         case "Tuple":
             return spaces.Tuple([from_json(part) for part in data["parts"]])
         case "MultiBinary":

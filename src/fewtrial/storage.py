@@ -6,6 +6,17 @@ from typing import Any
 import fewtrial
 from fewtrial import archive
 
+# What constructors here and in Gymnasium raise when they are given nonsense.
+_REFUSALS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+
 
 def load(path: archive.PathLike, *, reward: Callable[..., Any] | None = None) -> Any:
     """The agent or estimator that was saved to `path`. Loading never runs code from the file.
@@ -22,5 +33,5 @@ def load(path: archive.PathLike, *, reward: Callable[..., Any] | None = None) ->
         raise TypeError(f"reward= takes a function, and only for a Planner; {path} holds {kind}")
     try:
         return saved_class.from_archive(metadata, arrays, **({} if reward is None else {"reward": reward}))
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except _REFUSALS as error:
         raise ValueError(f"{path} is damaged: {error}") from error

@@ -207,10 +207,13 @@ class Agent(ABC):
         options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
         agent = cls(**options, **code)
         agent.notes = dict(metadata["notes"])
+        archive.require_alike(agent._arrays(), arrays, free_axes=1)  # before their lengths are trusted
         agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
         agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})
         archive.fill(agent._arrays(), arrays)
         archive.require_range("the count of episodes", agent.episodes, 0, len(agent.journal.episodes) - 2)
+        archive.require_range("a count in the journal", agent.journal.counts, 0, 2**62)
+        archive.require_range("the length of an episode", agent.journal.episodes[:, LENGTH], 0, agent.steps)
         agent._check_loaded()
         return agent
 

@@ -17,6 +17,7 @@ from fewtrial.kernels.random import generator
 from fewtrial.options import real
 
 _FIRST_CAPACITY = 8 * BLOCK
+_MOST_CELLS = 2**16  # which take 512 MiB at the first capacity
 
 
 class IBRL3(Agent):
@@ -60,6 +61,10 @@ class IBRL3(Agent):
         self.options |= {**constants, "levels": int(levels)}
         count, columns = len(choices), self.layout.feature_size
         padded = -(-columns // 4) * 4
+        if count * padded > _MOST_CELLS:
+            raise ValueError(
+                f"IBRL3 takes up to {_MOST_CELLS} actions times inputs, not {count} times {columns}"
+            )
         empty = ibrl3.Instances(
             choices=choices,
             points=np.zeros((count, padded, 0)),
@@ -136,7 +141,7 @@ class IBRL3(Agent):
         )
 
     def _resize_for(self, stored: archive.Arrays) -> None:
-        blocks = stored["preferences"].size // len(self.state.choices) // BLOCK
+        blocks = stored["points"].shape[-1] // BLOCK
         self.state = _with_capacity(self.state, blocks * BLOCK, len(stored["queue"]))
 
     def _check_loaded(self) -> None:

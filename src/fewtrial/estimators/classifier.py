@@ -107,4 +107,7 @@ class IGMNClassifier(ClassifierMixin, ClusterEstimator):
 
     def _recover(self, metadata: dict[str, Any]) -> None:
         super()._recover(metadata)
-        self.classes_ = np.array(metadata["classes"], metadata["class_type"]).reshape(self._classes)
+        kind = np.dtype(metadata["class_type"])
+        if kind.kind == "V" or kind.itemsize * np.size(metadata["classes"]) > 2**26:
+            raise ValueError(f"labels cannot have the type {kind}")
+        self.classes_ = np.array(metadata["classes"], kind).reshape(self._classes)

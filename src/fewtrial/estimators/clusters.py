@@ -53,6 +53,8 @@ class ClusterEstimator(MixtureEstimator):
 
     def _blank(self, shapes: dict[str, tuple[int, ...]]) -> Mixture:
         columns, capacity = self.n_features_in_, shapes["mean"][-1]
+        if shapes["mean"] != (self._classes, columns, capacity):
+            raise ValueError("the mixtures do not have the estimator's columns and classes")
         mixture_state.check_size(columns, capacity, self._classes)
         return mixture_state.stack([mixture_state.allocate(columns, capacity)] * self._classes)
 

@@ -240,6 +240,9 @@ class Planner(Agent):
         plan = self.state
         archive.require_range("the count of transitions", plan.counts[STORED], 0, CAPACITY - 1)
         archive.require_range("a count of steps", plan.counts, 0, 2**62)
+        archive.require_range("the noise", plan.noise if self.actions.categorical else plan.noise[0], 0, 1)
+        archive.require_range("a column's scale", plan.scaling[1], 5e-324, np.inf)
+        archive.require_range("a stored value", plan.transitions, -1e100, 1e100)
         if not all(
             np.isfinite(array).all() for array in (plan.scaling, plan.weights, plan.transitions, plan.noise)
         ):
