@@ -98,7 +98,7 @@ class SerialPlant(Rig):
             values = [*map(float, words), 0.0, 0.0]
         except ValueError as error:
             raise ValueError(
-                f"{self.port} sent a reading that is not numbers: {b' '.join(words)!r}"
+                f"{self.port} sent a reading that is not numbers: {b' '.join(words)!r:.200}"
             ) from error
         return np.array(values[: self._size]), values[self._size], bool(values[self._size + 1])
 
