@@ -107,7 +107,9 @@ def fastest_loop(agent: Agent, env: gym.Env[Any, Any], seed: int | None) -> Step
     """The compiled loop if it would skip nobody's Python code; otherwise the step-by-step one."""
     layer: Any = env
     time_limit = sys.maxsize
-    while type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and "step" not in vars(layer):
+    while type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
+        if _overrides(layer, type(layer), "reset", "step"):
+            break
         if type(layer) is TimeLimit:
             time_limit = min(time_limit, layer._max_episode_steps)
         layer = layer.env
