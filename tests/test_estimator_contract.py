@@ -172,3 +172,16 @@ def test_a_file_that_contradicts_itself_is_refused(model, y, tmp_path, field, va
     archive.write(path, metadata["kind"], metadata, arrays)
     with pytest.raises(ValueError, match="damaged"):
         ft.load(path)
+
+
+@pytest.mark.parametrize("forgetting", [{}, {"horizon": 3000}], ids=str)
+def test_a_rare_outcome_counts_by_its_probability(forgetting):
+    random = np.random.default_rng(1)
+    x, rare = random.uniform(-1, 1, (20_000, 1)), random.random(20_000) < 0.1
+    y, grid = rare + 0.01 * random.normal(size=20_000), np.linspace(-0.9, 0.9, 50)[:, None]
+    estimates = [
+        ft.IGMNRegressor(**forgetting).fit(x, y).predict(grid),
+        ft.IGMN(**forgetting).fit(np.c_[x, y]).condition([0], grid).mean,
+        ft.IGMNClassifier(**forgetting).fit(x, rare).predict_proba(grid)[:, 1],
+    ]
+    assert [each.mean() for each in estimates] == pytest.approx([0.1] * 3, abs=0.025)
