@@ -27,6 +27,7 @@ from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
 MAX_FEATURES = 64
+MAX_PARAMETERS = 2000
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -80,8 +81,12 @@ class Planner(Agent):
         self._reward = reward
         if reward is not None:
             self.notes["reward_function"] = True
-        self.improves = improves
         parameters = (GATES + self._codes.size * (GATES + 1)) * (size + 1)
+        if parameters > MAX_PARAMETERS:
+            raise ValueError(
+                f"{size} inputs and {self.action_space} make a policy of {parameters:,} parameters; "
+                f"the Planner's limit is {MAX_PARAMETERS:,}"
+            )
         self.state = planner.Plan(
             limits=np.stack([self.actions.low, self.actions.high]),
             categories=self._codes.categories,
@@ -96,6 +101,7 @@ class Planner(Agent):
             codes=aligned((self._codes.size, LANES), np.float32),
             integer=self.actions.integer,
         )
+        self.improves = improves
 
     @property
     def improves(self) -> str:
@@ -104,6 +110,8 @@ class Planner(Agent):
     @improves.setter
     def improves(self, when: str) -> None:
         self.options["improves"] = one_of("value of improves", when, ("steps", "episodes", "never"))
+        counts = self.state.counts
+        counts[NEXT_IMPROVEMENT] = max(counts[NEXT_IMPROVEMENT], counts[SEEN] + 1)
 
     @property
     def experience(self) -> Experience:
@@ -122,7 +130,12 @@ class Planner(Agent):
         return super().summary() | {"instances": int(self.state.counts[STORED])}
 
     def advice(self) -> str | None:
-        if self.memory or self.steps < 500 or self.improves == "never" or self.model().follows_actions:
+        if self.steps < 500 or self.improves == "never":
+            return None
+        model = self.model()
+        if model.action_surprise(model.states, model.codes.encode(model.experience.actions) + 1).min() > 100:
+            return "An action never varies, or is a fixed function of the state, so its effect cannot be learned."
+        if self.memory or model.follows_actions:
             return None
         return (
             "The Planner sees no effect of an action on the next observation. If the plant has a delay or "
@@ -171,9 +184,8 @@ class Planner(Agent):
             raise ValueError(
                 f"A model needs {FEWEST_STEPS} steps of experience; there are {len(experience.rewards)}"
             )
-        if self._goal is not None or self.notes.get("reward_function"):
-            experience = experience._replace(rewards=0 * experience.rewards)
-        return Model(experience, self._codes, self.feature_map.circles, self._goal, rng)
+        reward = self._reward and partial(self.feature_map.reward, self._reward)
+        return Model(experience, self._codes, self.feature_map.circles, self._goal, reward, rng)
 
     def _improve(self, effort: float, wary: bool) -> None:
         if self.notes.get("reward_function") and self._reward is None:
@@ -184,10 +196,11 @@ class Planner(Agent):
         # The matrices are small: further threads would only spin, and change the rounding.
         with _thread_pools().limit(limits=1):
             model = self._fit(self.experience, rng)
-            reward = self._reward and partial(self.feature_map.reward, self._reward, model)
-            horizon = schedule.horizon(self.journal.episodes[: self.episodes + 1, LENGTH])
+            horizon = schedule.horizon(
+                self.journal.episodes[: self.episodes + 1, LENGTH], not self.terminations.all()
+            )
             best, explorer = self._policies_in(model)
-            policies = improved(model, reward, horizon, best, explorer, effort, wary, rng)
+            policies = improved(model, horizon, best, explorer, effort, wary, rng)
         seen = plan.counts[SEEN]
         weights = plan.weights.copy()
         weights[:, BEST], weights[:, EXPLORER] = policies

@@ -5,18 +5,22 @@ products of state and action to explain the dynamics and the reward.
 """
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 
 from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.experience import ActionCodes, Experience
-from fewtrial.agents.planner.outcomes import Reward, fit_bonus, fit_ending, fit_reward
+from fewtrial.agents.planner.outcomes import Reward, fit_bonus, fit_ending, fit_reward, worth_of_endings
 from fewtrial.agents.planner.regression import Basis, Fit, Term, fit_sparse
 from fewtrial.kernels import mixture_state, rollout
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES, aligned
 from fewtrial.kernels.mixture import learn_rows
 from fewtrial.kernels.policy import GATES
+
+# Rewards for a model's standardised states and action codes, one to a row.
+RewardOfStates = Callable[["Model", Array, Array], Array]
 
 COMPONENTS = 6
 MEMBERS = 16
@@ -32,6 +36,7 @@ class Model:
     Args:
         circles: The pairs of features that are known to be an angle's cosine and sine.
         goal: A value for each feature, NaN where it does not matter. Closeness to it is then the reward.
+        reward: The user's reward function, if there is one.
     """
 
     def __init__(
@@ -40,9 +45,12 @@ class Model:
         codes: ActionCodes,
         circles: list[tuple[int, int]],
         goal: Array | None,
+        reward: RewardOfStates | None,
         rng: np.random.Generator,
     ) -> None:
-        self.codes, self.experience, self.rewards = codes, experience, experience.rewards
+        if experience.terminated.all():  # episodes of one step: the reward is all there is to learn
+            experience = experience._replace(terminated=~experience.terminated)
+        self.codes, self.experience, self.reward_function = codes, experience, reward
         self.coordinates = Coordinates.fit(
             np.vstack([experience.features, experience.next_features]), circles
         )
@@ -63,19 +71,10 @@ class Model:
             for change, own in zip(changes.T, self.coordinates.channels, strict=True)
         ]
         shocks, columns[rollout.SENSOR] = self._noise(rng)
-        bonus, jump, smooth = fit_bonus(basis, following, experience.rewards, ~experience.terminated)
-        if goal is None:
-            self.reward = fit_reward(basis, smooth, ~experience.terminated)
-        else:
-            self.reward = Reward.none(rollout.TO_GOAL)
-            misses = (z - columns[rollout.GOAL]) * columns[rollout.GOAL_WEIGHT]
-            self.rewards = 1 / (1 + np.linalg.norm(misses, axis=1))
-        self.ending, final = fit_ending(following, experience.terminated, experience.rewards)
+        bonus, jump, final = self._fit_outcomes(basis, following, columns)
 
-        fits, variables = (
-            [self.reward.fit, bonus, self.ending, final.fit, *self.dynamics],
-            len(basis.variables),
-        )
+        fits = [self.reward.fit, bonus, self.ending, final.fit, *self.dynamics]
+        variables = len(basis.variables)
         products, bounds, rows = _program(fits, self.size, variables)
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in fits])
         draws[0] = 0
@@ -104,6 +103,33 @@ class Model:
         )
         self._weights = aligned(((GATES + codes.size * (GATES + 1)) * (self.size + 1), LANES), np.float32)
 
+    def _fit_outcomes(self, basis: Basis, following: Array, columns: Array) -> tuple[Fit, float, Reward]:
+        """Set the rewards that count, their fit and the ending's. Returns the bonus's fit, its size, and the final's."""
+        observed, ended = self.experience.rewards, self.experience.terminated
+        bonus, jump = Fit.constant(0.0), 0.0
+        if columns[rollout.GOAL_WEIGHT].any():
+            distances, at_first = (
+                np.linalg.norm((z - columns[rollout.GOAL]) * columns[rollout.GOAL_WEIGHT], axis=1)
+                for z in (following, self.starts)
+            )
+            self.reward, self.rewards = Reward.none(rollout.TO_GOAL), 1 / (1 + distances)
+            self.final_rewards = worth_of_endings(
+                self.rewards, distances < at_first.mean() / 4, observed, ended
+            )
+        elif self.reward_function:
+            codes = self.codes.encode(self.experience.actions)
+            self.reward, self.rewards = Reward.none(), self.reward_function(self, following, codes)
+            self.final_rewards = worth_of_endings(self.rewards, True, observed, ended)
+        else:
+            bonus, jump, smooth = fit_bonus(basis, following, observed, ~ended)
+            self.reward, self.rewards, self.final_rewards = (
+                fit_reward(basis, smooth, ~ended),
+                observed,
+                observed[ended],
+            )
+        self.ending, final = fit_ending(following, ended, self.final_rewards)
+        return bonus, jump, final
+
     def _fit_mixture(self, z: Array, rng: np.random.Generator) -> None:
         mixture = mixture_state.allocate(
             self.size,
@@ -113,7 +139,7 @@ class Model:
             scales=np.ones(self.size),
         )
         learn_rows(mixture, z[rng.permutation(len(z))])
-        self.means, self.shares = mixture_state.means(mixture), mixture_state.weights(mixture)
+        self.means = mixture_state.means(mixture)
         self.covariances = mixture_state.covariances(mixture) + 0.02 * np.eye(self.size)
         self._whiteners = np.linalg.inv(np.linalg.cholesky(self.covariances)) / np.sqrt(self.size)
 
@@ -189,7 +215,7 @@ class Model:
         actions = range(self.size, self.size + self.codes.size)
         by_state = any(j not in actions for term in self.reward.fit.terms for j in term)
         by_event = self.world.bonus > 0 or bool(self.experience.terminated.any())
-        return by_state or by_event or self.reward.link == rollout.TO_GOAL
+        return by_state or by_event or self.reward.link == rollout.TO_GOAL or self.reward_function is not None
 
     @property
     def follows_actions(self) -> bool:
@@ -198,6 +224,16 @@ class Model:
         return any(
             j in actions for fit in (self.reward.fit, *self.dynamics) for term in fit.terms for j in term
         )
+
+    def action_surprise(self, z: Array, codes: Array) -> Array:
+        """How far each action is from those that were tried in such a state. About 1 at their edge."""
+        design, tried = (
+            np.c_[np.ones(len(self.states)), self.states],
+            self.codes.encode(self.experience.actions),
+        )
+        habit = np.linalg.lstsq(design, tried)[0]
+        spread = np.abs(tried - design @ habit).max(axis=0) + 1e-3
+        return (np.abs(codes - np.c_[np.ones(len(z)), z] @ habit) / spread).max(axis=1)
 
     def roll_out(
         self,

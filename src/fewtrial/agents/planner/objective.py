@@ -1,16 +1,13 @@
 """What the search for a policy maximises, and from which states."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from fewtrial.agents.planner import outcomes
 from fewtrial.agents.planner.experience import crowds
 from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES
 from fewtrial.kernels.rollout import ASTRAY, GAINED, LIVED, RESULTS, ROUGH, STRANGE
-
-RewardOfStates = Callable[[Array, Array], Array]  # standardised states and action codes, one to a row
 
 # Weights, as shares of what is at stake in one step.
 CAUTION = 0.3  # against states that the model does not know
@@ -32,25 +29,13 @@ class Objective:
     states alone.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        horizon: int,
-        rng: np.random.Generator,
-        curious: bool = False,
-        reward: RewardOfStates | None = None,
-    ) -> None:
+    def __init__(self, model: Model, horizon: int, rng: np.random.Generator, curious: bool = False) -> None:
         # Most of what looks like process noise is the model's own error, and imagining it only blurs the search.
         self._model = model.quietened(process=0, sensor=1)
-        self._horizon, self._rng, self._reward = horizon, rng, reward
-        rewards = (
-            reward(model.states, model.codes.encode(model.experience.actions)) if reward else model.rewards
-        )
-        self._pool = np.stack([self._starts(kind, rewards) for kind in START_KINDS]).astype(np.float32)
-        ended = model.experience.terminated
-        steps = rewards[~ended] if not ended.all() else np.zeros(1)
-        # What ending an episode halfway is worth, a step, against carrying on: above 0 a goal, else a failure.
-        lure = np.mean(model.experience.rewards[ended]) * 2 / horizon - np.mean(steps) if ended.any() else 0.0
+        self._horizon, self._rng = horizon, rng
+        self._pool = np.stack([self._starts(kind) for kind in START_KINDS]).astype(np.float32)
+        steps = model.rewards[~model.experience.terminated]
+        lure = outcomes.lure(steps, model.final_rewards, horizon)
         stake = max(np.ptp(steps), abs(lure)) or 1.0
         self.only_failure_matters = lure < 0 and np.ptp(steps) == 0
         weights = np.zeros(RESULTS)
@@ -59,17 +44,20 @@ class Objective:
             weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
         else:
             weights[GAINED], weights[STRANGE] = 1 / stake, -CAUTION
-        if lure < 0:
+        if lure > 0:
+            # Waiting beside a prize to collect step rewards first would run into the real time limit.
+            weights[LIVED] = -max(steps.max(), 0) / stake
+        elif lure < 0:
             weights[ASTRAY] = -HOMING * (1 - np.ptp(steps) / stake)
             weights[LIVED] = (
                 CAUTION + HOMING - SURVIVAL * lure / stake
             )  # failing is no way out of the charges
         self._weights = weights / horizon
 
-    def _starts(self, kind: str, rewards: Array) -> Array:
+    def _starts(self, kind: str) -> Array:
         model, rng = self._model, self._rng
         if kind == "rewarding":
-            return rng.choice(model.states[rewards >= np.quantile(rewards, 0.7)], _POOL)
+            return rng.choice(model.states[model.rewards >= np.quantile(model.rewards, 0.7)], _POOL)
         real = rng.choice(model.starts, _POOL) + JITTER * rng.standard_normal((_POOL, model.size))
         if kind == "real":
             return real
@@ -90,12 +78,12 @@ class Objective:
     def __call__(self, policies: Array, starts: Array, draws: Array) -> Array:
         """The score of each of a vector's worth of policies."""
         model, size = self._model, self._model.size
-        if self._reward is None:
+        if model.reward_function is None:
             result = model.roll_out(policies, starts, draws, self._horizon)
         else:
             record = np.empty((size + model.codes.size + 1, len(starts) * self._horizon * LANES), np.float32)
             result = model.roll_out(policies, starts, draws, self._horizon, record)
-            rewards = self._reward(record[:size].T, record[size:-1].T) * record[-1]
+            rewards = model.reward_function(model, record[:size].T, record[size:-1].T) * record[-1]
             result[GAINED] += rewards.reshape(-1, LANES).sum(axis=0) / len(starts)
         size_cost = np.einsum("ij,ij->i", policies, policies) * (DECAY / policies.shape[1])
         return np.fmax(self._weights @ result - size_cost, -1e30)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewtrial.agents.planner.regression import Basis, Fit, fit_boundary, fit_sparse
+from fewtrial.agents.planner.schedule import LONGEST_HORIZON
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.rollout import EXPONENTIAL, PLAIN, ROOT
 
@@ -21,18 +22,43 @@ class Reward(NamedTuple):
         return cls(Fit.constant(0.0), link, (0.0, 0.0))
 
 
+def lure(step_rewards: Array, final_rewards: Array, horizon: int = LONGEST_HORIZON) -> float:
+    """What ending an episode halfway is worth, a step, against carrying on: above 0 a goal, below a failure."""
+    return float(np.mean(final_rewards) * 2 / horizon - np.mean(step_rewards)) if len(final_rewards) else 0.0
+
+
+def worth_of_endings(aimed: Array, near: Array | bool, observed: Array, ended: Array) -> Array:
+    """The final rewards that go with the user's own aim, which gave `aimed` for the state after each step.
+
+    An ending is a success, worth the best reward for a whole horizon, if it is `near` the aim, hardly any
+    other state is as good, and the `observed` rewards do not mark it as a failure. Otherwise it is worth the worst.
+    """
+    if not ended.any() or np.ptp(aimed) == 0:
+        return np.zeros(ended.sum())
+    success = (
+        near & (aimed >= np.quantile(aimed[~ended], 0.97)) & (lure(observed[~ended], observed[ended]) >= 0)
+    )
+    return LONGEST_HORIZON * np.where(success[ended], max(aimed.max(), 0), min(aimed.min(), 0))
+
+
+def _ceiling(fit: Fit, basis: Basis, high: float, span: float) -> float:
+    """The most that an imagined step may earn. Only a simple law is trusted to promise much more than was seen."""
+    if any(term and term[-1] >= basis.first_gate for term in fit.terms):
+        return high
+    return high + span * (1.0 if max(map(len, fit.terms)) <= 2 else 0.25)
+
+
 def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     """The reward on the `usable` rows, under the link that explains it best.
 
     A cost that is a distance is simple only once squared, and a bell only as a logarithm.
     """
-    if not usable.any():
-        return Reward.none()
     low, high = rewards[usable].min(), rewards[usable].max()
-    span, top = high - low, max(high, 0.0)
+    span = high - low
+    top = 0.0 if -span < high < 0 else high  # where the distance would be 0
     plain = fit_sparse(basis, rewards, usable)
     error = np.abs(plain.residuals).sum()
-    options = [(error, Reward(plain, PLAIN, (low - span, high + span)))]
+    options = [(error, Reward(plain, PLAIN, (low - span, _ceiling(plain, basis, high, span))))]
     if span == 0 or error <= GOOD_FIT * span * usable.sum():
         return options[0][1]
 
@@ -47,7 +73,12 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     if low >= 0:
         logarithm = np.log(np.maximum(rewards, 1e-100))
         fit = fit_sparse(basis, logarithm, usable * np.exp(logarithm / 2))
-        consider(fit, EXPONENTIAL, high + span, np.exp(np.minimum(logarithm - fit.residuals, 50)))
+        consider(
+            fit,
+            EXPONENTIAL,
+            _ceiling(fit, basis, high, span),
+            np.exp(np.minimum(logarithm - fit.residuals, 50)),
+        )
     return min(options, key=lambda option: option[0])[1]
 
 
@@ -66,13 +97,12 @@ def fit_bonus(basis: Basis, following: Array, rewards: Array, usable: Array) -> 
     return Fit.constant(0.0), 0.0, rewards
 
 
-def fit_ending(following: Array, ended: Array, rewards: Array) -> tuple[Fit, Reward]:
+def fit_ending(following: Array, ended: Array, final: Array) -> tuple[Fit, Reward]:
     """The log-odds that a state ends the episode, and the reward of the step that leads there.
 
     They are kept apart from the other rewards, since one large prize would spoil a smooth fit.
     """
-    if not ended.any() or ended.all():
+    if not ended.any():
         return Fit.constant(-100.0), Reward.none()
-    final = rewards[ended]
     fit = fit_sparse(Basis(following[ended].T), final, np.ones(len(final)))
     return fit_boundary(Basis(following.T), ended), Reward(fit, PLAIN, (final.min(), final.max()))

@@ -22,7 +22,9 @@ class Trajectory(NamedTuple):
 
     mean: Array
     std: Array  # from the doubt in the model's coefficients and the noise that it could not explain
-    unfamiliarity: Array  # (steps,): of the strangest state on the way. Well above 1, `std` is too small.
+    unfamiliarity: (
+        Array  # (steps,): of the strangest state or action so far. Well above 1, `std` is too small.
+    )
 
 
 class ModelError(NamedTuple):
@@ -78,8 +80,10 @@ def simulate(model: Model, feature_map: FeatureMap, observation: Any, actions: S
     spread = np.sqrt(
         (feature_map.difference(_observations(model, feature_map, samples), mean) ** 2).mean(axis=0)
     )
-    distances = model.gates(np.vstack([model.coordinates.standardise(start), expected[:-1]]))[1]
-    return Trajectory(mean, spread, np.sqrt(np.maximum.accumulate(distances)) / model.world.familiar)
+    visited = np.vstack([model.coordinates.standardise(start), expected[:-1]])
+    strangeness = np.sqrt(model.gates(visited)[1]) / model.world.familiar
+    surprise = model.action_surprise(visited, model.codes.encode(rows))
+    return Trajectory(mean, spread, np.maximum.accumulate(np.maximum(strangeness, surprise)))
 
 
 def held_out_error(

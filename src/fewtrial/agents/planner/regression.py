@@ -139,13 +139,22 @@ def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -
 
 
 def fit_boundary(basis: Basis, inside: Array) -> Fit:
-    """The log-odds of `inside`, quadratic in the variables, with both classes given the same weight.
+    """The log-odds of `inside`: linear in the variables if that tells the rows apart, and else quadratic.
 
-    Newton's method, with a ridge that is reweighted towards an L1 penalty: limits usually concern few columns.
+    A needless square would invent a second region on the far side of the data.
     """
     variables = range(len(basis.variables))
+    linear = [(), *basis.children(())]
+    flat = _logistic(basis, linear, inside)
+    predicted = flat.coefficients @ basis.values(flat.terms) > 0
+    if predicted[inside].all() and predicted[~inside].sum() <= inside.sum():
+        return flat
     pairs = itertools.combinations(variables, 2) if len(variables) <= 8 else ()
-    terms: list[Term] = [(), *((j,) for j in variables), *((j, j) for j in variables), *pairs]
+    return _logistic(basis, [*linear, *((j, j) for j in variables), *pairs], inside)
+
+
+def _logistic(basis: Basis, terms: list[Term], inside: Array) -> Fit:
+    """Newton's method, with a ridge that is reweighted towards an L1 penalty: limits concern few columns."""
     design = basis.values(terms)
     price = np.array([1e-3, *(0.03 * (1, 1.5, 2)[len(term) + len(set(term)) - 2] for term in terms[1:])])
     weights = np.where(inside, max(1.0, min(10.0, (~inside).sum() / inside.sum())), 1.0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.model import Model
-from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective, RewardOfStates
+from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective
 from fewtrial.kernels.jit import Array
 
 GENERATIONS = 200  # at most, in one run
@@ -17,7 +17,6 @@ CLEAR_GAIN = 0.2  # in the score, for which even a wary agent takes an untried p
 
 def improved(
     model: Model,
-    reward: RewardOfStates | None,
     horizon: int,
     best: Array,
     explorer: Array,
@@ -30,11 +29,11 @@ def improved(
     A search exploits the model's errors. So when `wary`, its result only explores at first, and becomes the
     best if it still wins in the next model, which has seen it at work.
     """
-    if not reward and not model.has_something_to_seek:
+    if not model.has_something_to_seek:
         if len(model.reward.fit.terms) > 1:
             best = search(Objective(model, horizon, rng), best, effort / 8, rng)
         return best, search(Objective(model, horizon, rng, curious=True), explorer, effort / 4, rng)
-    objective = Objective(model, horizon, rng, reward=reward)
+    objective = Objective(model, horizon, rng)
     if wary:
         best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
     found = search(objective, best, effort, rng)
