@@ -67,7 +67,7 @@ def test_one_configuration_solves_the_classic_tasks(task, steps, threshold):
 
 @pytest.mark.parametrize("aim", [{"goal": [1.0, None]}, {"reward": near_one}], ids=["goal", "function"])
 def test_a_supplied_aim_replaces_the_rewards(aim, tmp_path):
-    ft.train(agent := make(ft.Planner, Mass, **aim), Mass(), 150, seed=0)
+    ft.train(agent := make(ft.Planner, Mass, **aim), Scored(lambda x: -10 * x), 150, seed=0)
     agent.save(tmp_path / "agent")
     assert final_state(ft.load(tmp_path / "agent"), Mass()) == pytest.approx([1, 0], abs=0.1)
 
@@ -80,6 +80,89 @@ def test_a_reward_only_within_a_tolerance_is_found_and_held():
 
     ft.train(agent := make(ft.Planner, Tolerance), Tolerance(), 400, seed=0)
     assert final_state(agent, Mass())[0] == pytest.approx(0.6, abs=0.1)
+
+
+class Scored(Mass):
+    """The mass, with a reward and an ending that are functions of its position."""
+
+    def __init__(self, reward, ends=lambda _: False):
+        super().__init__()
+        self.reward, self.ends = reward, ends
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x *= 0.3
+        return self.x.copy(), {}
+
+    def step(self, action):
+        observation, _, _, truncated, info = super().step(action)
+        return observation, self.reward(observation[0]), bool(self.ends(observation[0])), truncated, info
+
+
+def lengths_after_training(env, **options):
+    lengths = []
+    for seed in range(3):
+        ft.train(agent := make(ft.Planner, env, seed, **options), env, 300, seed=seed)
+        lengths.append(ft.evaluate(agent, env, 3).lengths.mean())
+    return lengths
+
+
+def test_more_training_keeps_a_good_policy():
+    env = Scored(lambda x: 100 - abs(x - 0.5))
+    agent = make(ft.Planner, env)
+    for stage in range(10):
+        ft.train(agent, env, 120, seed=stage)
+        assert stage == 0 or ft.evaluate(agent, env, 2).mean > 60 * 99.8
+
+
+def test_a_new_policy_only_explores_once_there_is_much_experience():
+    own_loop(agent := make(ft.Planner, Mass, goal=[1, 0]), seeded(Mass()), 500)
+    states = np.random.default_rng(0).normal(size=(20, 2))
+    best = agent.predict(states)[0]
+    own_loop(agent, seeded(Mass()), 100)
+    assert agent.predict(states)[0] == pytest.approx(best, abs=1e-3)
+
+
+def test_a_prize_is_taken_rather_than_circled():
+    env = Scored(lambda x: 200.0 if x > 1 else 1 / (2 - x), lambda x: x > 1)
+    assert max(lengths_after_training(env)) < 25
+
+
+@pytest.mark.parametrize("aim", [{"goal": [1.0, None]}, {"reward": near_one}], ids=["goal", "function"])
+def test_an_ending_is_sought_at_the_aim_and_avoided_beyond_it(aim):
+    assert max(lengths_after_training(Scored(lambda _: -1.0, lambda x: x > 0.95), **aim)) < 30
+    assert min(lengths_after_training(Scored(lambda _: 0.0, lambda x: abs(x) > 1.3), **aim)) == 60
+
+
+def test_episodes_of_one_step():
+    class Dial(Mass):
+        def step(self, action):
+            return self.x, -((action[0] - 0.7) ** 2), True, False, {}
+
+    ft.train(agent := make(ft.Planner, Dial), Dial(), 50, seed=0)
+    assert agent.act(np.zeros(2), explore=False)[0] == pytest.approx(0.7, abs=0.1)
+
+
+def test_actions_that_were_never_tried_are_flagged():
+    agent, env = make(ft.Planner, Mass, improves="never"), Mass()
+    for seed in range(9):
+        x = env.reset(seed=seed)[0]
+        for t in range(60):
+            agent.observe(x, action := [-0.5 * x.sum()], 0.0, x := env.step(action)[0], False, t == 59)
+    assert agent.simulate([0, 0], [[1.0]]).unfamiliarity[0] > 10
+    agent.improves = "steps"
+    assert "fixed function of the state" in agent.advice()
+
+
+def test_improvement_can_be_switched_on_in_an_endless_episode():
+    env = Mass()
+    agent = make(ft.Planner, Mass, goal=[1, 0], improves="never")
+    x = env.reset(seed=0)[0]
+    for t in range(70):
+        if t == 60:
+            agent.improves = "steps"
+        agent.observe(x, action := agent.act(x), 0.0, x := env.step(action)[0], False, False)
+    assert agent.policy[2].any()
 
 
 def test_a_reward_function_is_needed_again_only_to_learn(tmp_path):
@@ -199,6 +282,12 @@ def test_the_boundary_finds_a_two_sided_limit():
     x, probes = np.random.default_rng(0).normal(size=(3, 500)), np.array([[0, 0, 2], [3, -3, 0], [0, 0, 2.0]])
     fit = fit_boundary(Basis(x), np.abs(x[1]) > 2.2)
     assert (fit.coefficients @ Basis(probes).values(fit.terms) > 0).tolist() == [True, True, False]
+
+
+def test_a_one_sided_limit_gets_no_second_side():
+    x = np.random.default_rng(0).uniform(-1, 1, (2, 500))
+    fit = fit_boundary(Basis(x), x[0] > 0.97)
+    assert max(map(len, fit.terms)) == 1
 
 
 def test_circles_are_found_in_any_units_and_not_invented():

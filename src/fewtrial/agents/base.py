@@ -206,7 +206,7 @@ class Agent(ABC):
             options["memory"] = Memory.from_json(options["memory"])
         options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
         agent = cls(**options, **code)
-        agent.notes = dict(metadata["notes"])
+        agent.notes |= dict(metadata["notes"])
         archive.require_alike(agent._arrays(), arrays, free_axes=1)  # before their lengths are trusted
         agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
         agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})
