@@ -196,9 +196,7 @@ class Planner(Agent):
         # The matrices are small: further threads would only spin, and change the rounding.
         with _thread_pools().limit(limits=1):
             model = self._fit(self.experience, rng)
-            horizon = schedule.horizon(
-                self.journal.episodes[: self.episodes + 1, LENGTH], not self.terminations.all()
-            )
+            horizon = schedule.horizon(self.journal.episodes[: self.episodes + 1, LENGTH])
             best, explorer = self._policies_in(model)
             policies = improved(model, horizon, best, explorer, effort, wary, rng)
         seen = plan.counts[SEEN]

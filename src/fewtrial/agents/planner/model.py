@@ -104,7 +104,7 @@ class Model:
         self._weights = aligned(((GATES + codes.size * (GATES + 1)) * (self.size + 1), LANES), np.float32)
 
     def _fit_outcomes(self, basis: Basis, following: Array, columns: Array) -> tuple[Fit, float, Reward]:
-        """Set the rewards that count, their fit and the ending's. Returns the bonus's fit, its size, and the final's."""
+        """Fit the rewards that count, and the ending. Returns the bonus, its size, and the final reward."""
         observed, ended = self.experience.rewards, self.experience.terminated
         bonus, jump = Fit.constant(0.0), 0.0
         if columns[rollout.GOAL_WEIGHT].any():

@@ -9,7 +9,7 @@ WARY_FROM = 500  # steps, after which a new policy is tried on the plant before 
 NOISE = 0.2
 _INTERVALS = ((300, 50), (1000, 100), (2000, 250), (5000, 500), (10_000, 1000))  # up to step, every so many
 _LONGEST_INTERVAL = 5000
-LONGEST_HORIZON = 200
+SHORTEST_HORIZON, LONGEST_HORIZON = 80, 200
 
 
 def next_improvement(seen: int) -> int:
@@ -37,11 +37,11 @@ def noise(seen: int, categorical: bool) -> float:
     return NOISE * min(1.0, 200 / seen) ** (1.0 if categorical else 0.5)
 
 
-def horizon(lengths: Array, timed_out: bool) -> int:
+def horizon(lengths: Array) -> int:
     """Steps to imagine: twice the longest episode, so that a policy must also hold what it reaches.
 
-    The last of `lengths` is the open episode. Unless one has `timed_out`, they say little of how long one could be.
+    The last of `lengths` is the open episode.
     """
     if len(lengths) == 1:
         return LONGEST_HORIZON
-    return int(np.clip(2 * lengths.max(), 2 if timed_out else 80, LONGEST_HORIZON))
+    return int(np.clip(2 * lengths.max(), SHORTEST_HORIZON, LONGEST_HORIZON))
