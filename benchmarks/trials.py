@@ -26,7 +26,9 @@ def trials_to_balance(case, seed):
 
 def holds_the_pole(agent, env, seed):
     """Is the true pole within 10 degrees, and the cart within 0.2 m, throughout the last second?"""
-    states = np.array([env.unwrapped.plant.variables.copy() for _ in play(agent, env, env.reset(seed=seed)[0])])
+    states = np.array(
+        [env.unwrapped.plant.variables.copy() for _ in play(agent, env, env.reset(seed=seed)[0])]
+    )
     return np.all((np.abs(states[-20:, 0]) < 0.2) & (np.cos(states[-20:, 2]) > np.cos(np.radians(10))))
 
 
@@ -71,7 +73,9 @@ def main(first_seed=1000):
         print(f"CartPoleBalance, case {case}: mean {np.mean(trials):.2f} trials {trials}", flush=True)
     for given in (True, False):
         trials = [trials_to_swing_up(seed, given) for seed in seeds]
-        print(f"CartPoleSwingUp, reward given {given}: median {np.median(trials)} trials {trials}", flush=True)
+        print(
+            f"CartPoleSwingUp, reward given {given}: median {np.median(trials)} trials {trials}", flush=True
+        )
     gains = minimize(pi_error, [0.1, 0.005, 0.1, 0.6], args=(0,), method="Nelder-Mead", tol=1e-3).x
     print(f"Tanks, PI with gains {gains.round(4)}: {pi_error(gains, 10_000):.3f} cm")
     for memory in (ft.History(), None):

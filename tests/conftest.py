@@ -1,7 +1,10 @@
 import os
+import signal
 
 from hypothesis import HealthCheck, settings
 
+# A shell starts background jobs with Ctrl-C ignored, and several tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile(
     "quick",

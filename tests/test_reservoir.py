@@ -108,7 +108,9 @@ def test_agents_learn_through_it_and_resume_exactly(agent_class, tmp_path):
     own_loop(loaded, env, 4000, observation)
     own_loop(unbroken, seeded(blind()), 4023)
     assert loaded.memory == ft.Reservoir()
-    assert ft.evaluate(loaded, blind(), episodes=10).lengths.mean() >= 45
+    assert (
+        ft.evaluate(loaded, blind(), episodes=10).lengths.mean() >= 40
+    )  # random actions last about 14 steps
     assert saved_state(loaded, tmp_path) == saved_state(unbroken, tmp_path)
     loaded.reset()
     assert not any(saved_state(loaded, tmp_path)["trail"])

@@ -49,27 +49,27 @@ def _sources(module: str) -> frozenset[str]:
 
 
 @functools.cache
-def _cache_root() -> Path | None:
-    """Where compiled code is kept; None if that folder cannot be written."""
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("fewtrial"))
+def _cache_folder(modules: tuple[str, ...]) -> Path | None:
+    """Where code compiled from these modules is kept; None if that folder cannot be written."""
+    sources = sorted(frozenset().union(*map(_sources, modules)))
+    digest = hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:16]
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("fewtrial")
+    folder = Path(root, f"{modules[0]}-{digest}")
     try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return None
-    return root
+    return folder
 
 
 def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
     options = _OPTIONS | options
-    root = _cache_root()
-    if root is None:
+    folder = _cache_folder(tuple(each.__module__.rpartition(".")[2] for each in (function, *callees)))
+    if folder is None:
         return numba.njit(**options)(function)
-    modules = [each.__module__.rpartition(".")[2] for each in (function, *callees)]
-    sources = sorted(frozenset().union(*map(_sources, modules)))
-    digest = hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:16]
     # Numba reads this setting once, as it decorates. Other libraries' functions keep their own folder.
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(root / f"{modules[0]}-{digest}")
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return numba.njit(cache=True, **options)(function)
     finally:

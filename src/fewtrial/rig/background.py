@@ -89,9 +89,10 @@ def rehearse(agent: Agent) -> None:
     agent.compile()
     reward = getattr(agent, "_reward", None)
     # The user's reward function may belong to hardware, and must not see made-up steps.
-    twin = copy.deepcopy(agent, {id(reward): lambda rows, _: rows[:, 0]} if reward else {})
+    twin = copy.deepcopy(agent, {id(reward): None} if reward else {})
     if isinstance(twin, Planner):
         twin.improves = "never"
+        twin._reward = reward and (lambda rows, _: rows[:, 0])
     space, rng = twin.observation_space, np.random.default_rng(0)
     action = agent.actions.read(agent.actions.low)
     with warnings.catch_warnings(action="ignore"):
