@@ -38,6 +38,7 @@ PARTS = {
     "exploring noise": (schedule, "NOISE", 0.0),
     "caution": (objective, "CAUTION", 0.0),
     "smoothness": (objective, "SMOOTHNESS", 0.0),
+    "least sensor noise": (objective, "LEAST_NOISE", 0.0),
     "survival": (objective, "SURVIVAL", -objective.CAUTION - objective.HOMING),
     "homing": (objective, "HOMING", 0.0),
     "mixed starts": (objective, "START_KINDS", ("real", "real", "rewarding", *["visited"] * 3)),

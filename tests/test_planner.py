@@ -7,6 +7,7 @@ from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.experience import CAPACITY
 from fewtrial.agents.planner.regression import Basis, fit_boundary, fit_sparse
+from fewtrial.evaluation import play
 from tests.toys import Tipping, make, own_loop, saved_state, seeded
 
 
@@ -121,6 +122,14 @@ def test_a_new_policy_only_explores_once_there_is_much_experience():
     best = agent.predict(states)[0]
     own_loop(agent, seeded(Mass()), 100)
     assert agent.predict(states)[0] == pytest.approx(best, abs=1e-3)
+
+
+def test_the_policy_leaves_a_margin_for_a_stronger_actuator():
+    stronger = gym.wrappers.TransformAction(Mass(), lambda action: 1.6 * action, None)
+    for seed in range(3):
+        ft.train(agent := make(ft.Planner, Mass, seed, goal=[0, 0]), Mass(), 300, seed=seed)
+        actions = [step.action for step in play(agent, stronger, stronger.reset(seed=0)[0])]
+        assert np.abs(np.diff(actions[-10:], axis=0)).max() < 0.05
 
 
 def test_a_prize_is_taken_rather_than_circled():

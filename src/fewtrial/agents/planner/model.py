@@ -203,10 +203,12 @@ class Model:
         by_column[self.coordinates.channels] = np.sqrt(sensor)[:, None]
         return np.hstack([process, rng.standard_normal((SHOCKS, self.size))]), by_column[:-1]
 
-    def quietened(self, process: float, sensor: float) -> "Model":
-        """The same model, with its two kinds of noise scaled."""
+    def quietened(self, process: float, sensor: float, least: float = 0.0) -> "Model":
+        """The same model, with its two kinds of noise scaled, and no sensor's below `least` beforehand."""
         twin, shares = copy.copy(self), np.repeat([process, sensor], [len(self.dynamics), self.size])
-        twin.world = self.world._replace(shocks=_single(self.world.shocks * shares))
+        columns = self.world.columns.copy()
+        columns[rollout.SENSOR] = np.maximum(columns[rollout.SENSOR], least)
+        twin.world = self.world._replace(columns=columns, shocks=_single(self.world.shocks * shares))
         return twin
 
     @property

@@ -18,6 +18,8 @@ DECAY = 1e-4  # against large parameters
 
 START_KINDS = ("real", "real", "rewarding", "visited", "mixed", "mixed")
 JITTER = 0.05
+# With perfect sensors the search would raise its gains to the edge of stability, where the real plant chatters.
+LEAST_NOISE = 0.01
 RIVALS = 8  # policies that `compare` takes at once
 _POOL = 256
 
@@ -31,7 +33,8 @@ class Objective:
 
     def __init__(self, model: Model, horizon: int, rng: np.random.Generator, curious: bool = False) -> None:
         # Most of what looks like process noise is the model's own error, and imagining it only blurs the search.
-        self._model = model.quietened(process=0, sensor=1)
+        continuous = not model.codes.categories.any()
+        self._model = model.quietened(process=0, sensor=1, least=LEAST_NOISE * continuous)
         self._horizon, self._rng = horizon, rng
         self._pool = np.stack([self._starts(kind) for kind in START_KINDS]).astype(np.float32)
         steps = model.rewards[~model.experience.terminated]
@@ -39,7 +42,7 @@ class Objective:
         stake = max(np.ptp(steps), abs(lure)) or 1.0
         self.only_failure_matters = lure < 0 and np.ptp(steps) == 0
         weights = np.zeros(RESULTS)
-        weights[ROUGH] = 0.0 if model.codes.categories.any() else -SMOOTHNESS / model.codes.size
+        weights[ROUGH] = -SMOOTHNESS * continuous / model.codes.size
         if curious:
             weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
         else:
