@@ -119,7 +119,8 @@ class Model:
         elif self.reward_function:
             codes = self.codes.encode(self.experience.actions)
             self.reward, self.rewards = Reward.none(), self.reward_function(self, following, codes)
-            self.final_rewards = worth_of_endings(self.rewards, True, observed, ended)
+            by_state = self.reward_function(self, following, np.resize(codes[0], codes.shape))
+            self.final_rewards = worth_of_endings(by_state, True, observed, ended)
         else:
             bonus, jump, smooth = fit_bonus(basis, following, observed, ~ended)
             self.reward, self.rewards, self.final_rewards = (

@@ -30,7 +30,7 @@ def lure(step_rewards: Array, final_rewards: Array, horizon: int = LONGEST_HORIZ
 def worth_of_endings(aimed: Array, near: Array | bool, observed: Array, ended: Array) -> Array:
     """The final rewards that go with the user's own aim, which gave `aimed` for the state after each step.
 
-    An ending is a success, worth the best reward for a whole horizon, if it is `near` the aim, hardly any
+    An ending is a success, worth more than the best reward for a whole horizon, if it is `near` the aim, hardly any
     other state is as good, and the `observed` rewards do not mark it as a failure. Otherwise it is worth the worst.
     """
     if not ended.any() or np.ptp(aimed) == 0:
@@ -38,7 +38,8 @@ def worth_of_endings(aimed: Array, near: Array | bool, observed: Array, ended: A
     success = (
         near & (aimed >= np.quantile(aimed[~ended], 0.97)) & (lure(observed[~ended], observed[ended]) >= 0)
     )
-    return LONGEST_HORIZON * np.where(success[ended], max(aimed.max(), 0), min(aimed.min(), 0))
+    prize = max(aimed.max(), 0) + np.ptp(aimed) / 4
+    return LONGEST_HORIZON * np.where(success[ended], prize, min(aimed.min(), 0))
 
 
 def _ceiling(fit: Fit, basis: Basis, high: float, span: float) -> float:
