@@ -1,4 +1,4 @@
-"""The Planner on the built-in plants: trials to balance, trials to swing up, and tracking beside a PI controller.
+"""The Planner on the built-in plants: trials to swing up, and tracking beside a PI controller.
 
 python -m benchmarks.trials [FIRST_SEED]
 """
@@ -16,12 +16,6 @@ from fewtrial.plants.cartpole_swingup import CartPoleSwingUp
 
 def planner(env, seed, **options):
     return ft.Planner(env.observation_space, env.action_space, seed=seed, **options)
-
-
-def trials_to_balance(case, seed):
-    """Trials up to and including the first that lasts 10,000 steps."""
-    env = gym.make("fewtrial/CartPoleBalance-v0", case=case)
-    return len(ft.train(planner(env, seed), env, episodes=100, target_return=0, seed=seed).returns)
 
 
 def holds_the_pole(agent, env, seed):
@@ -68,9 +62,6 @@ def tracking_error(seed, memory, first_test=10_000):
 
 def main(first_seed=1000):
     seeds = range(first_seed, first_seed + 10)
-    for case in (1, 2, 3):
-        trials = [trials_to_balance(case, seed) for seed in range(first_seed, first_seed + 20)]
-        print(f"CartPoleBalance, case {case}: mean {np.mean(trials):.2f} trials {trials}", flush=True)
     for given in (True, False):
         trials = [trials_to_swing_up(seed, given) for seed in seeds]
         print(

@@ -106,7 +106,8 @@ def fit_sparse(basis: Basis, target: Array, importance: Array, since: Array | No
         weights = prior
         for _ in range(3):
             variance = (weights @ residuals**2 + floor) / count
-            weights = np.minimum(prior, 9 * variance / (residuals**2 + 1e-300))
+            with np.errstate(over="ignore"):  # a row that is fitted exactly keeps its whole weight
+                weights = np.minimum(prior, 9 * variance / (residuals**2 + 1e-300))
         if (turn and terms == before) or variance * count < 1.5 * floor:
             break
     variance = weights @ residuals**2 / max(count - len(terms), 1)
