@@ -132,6 +132,11 @@ def test_the_policy_leaves_a_margin_for_a_stronger_actuator():
         assert np.abs(np.diff(actions[-10:], axis=0)).max() < 0.05
 
 
+def test_a_failure_is_no_escape_from_rewards_that_are_bad_at_first():
+    env = Scored(lambda x: 1 - 20 * (x - 0.5) ** 2, lambda x: abs(x) > 0.8)
+    assert min(lengths_after_training(env)) == 60
+
+
 def test_a_prize_is_taken_rather_than_circled():
     env = Scored(lambda x: 200.0 if x > 1 else 1 / (2 - x), lambda x: x > 1)
     assert max(lengths_after_training(env)) < 25

@@ -47,10 +47,10 @@ class Objective:
             weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
         else:
             weights[GAINED], weights[STRANGE] = 1 / stake, -CAUTION
-        if lure > 0:
-            # Waiting beside a prize to collect step rewards first would run into the real time limit.
+        if outcomes.lure(steps.max(), model.final_rewards, horizon) > 0:
+            # The ending beats even the best steps. Waiting beside it to collect those would meet the time limit.
             weights[LIVED] = -max(steps.max(), 0) / stake
-        elif lure < 0:
+        elif lure < 0 and model.final_rewards.mean() <= steps.max():  # a prize is never a failure
             weights[ASTRAY] = -HOMING * (1 - np.ptp(steps) / stake)
             weights[LIVED] = (
                 CAUTION + HOMING - SURVIVAL * lure / stake
