@@ -18,11 +18,16 @@ from fewtrial.agents.planner import coordinates, model, objective, outcomes, reg
 from fewtrial.loops import fastest_loop
 
 EPISODES, FIRST_TEST = 10, 500
-_halfway = model.Model._halfway
+_halfway, _search = model.Model._halfway, search.search
 
 
 def _without_halfway(*arguments):
     return [0 * each for each in _halfway(*arguments)]
+
+
+def _without_fresh_runs(objective, incumbent, *rest):
+    with patch.object(search, "_fresh_runs", lambda _: int(not incumbent.any())):
+        return _search(objective, incumbent, *rest)
 
 
 def _without_gates(variables, local):
@@ -43,7 +48,7 @@ PARTS = {
     "homing": (objective, "HOMING", 0.0),
     "mixed starts": (objective, "START_KINDS", ("real", "real", "rewarding", *["visited"] * 3)),
     "rewarding starts": (objective, "START_KINDS", ("real", "real", "visited", "visited", "mixed", "mixed")),
-    "fresh runs": (search, "_fresh_runs", lambda effort: int(effort < 0.5)),
+    "fresh runs": (search, "search", _without_fresh_runs),
     "products": (regression, "ROUNDS", 1),
     "local laws": (model, "Basis", _without_gates),
     "circles": (coordinates, "_circles", lambda z: []),
