@@ -236,7 +236,7 @@ class Model:
         )
         habit = np.linalg.lstsq(design, tried)[0]
         spread = np.abs(tried - design @ habit).max(axis=0) + 1e-3
-        return (np.abs(codes - np.c_[np.ones(len(z)), z] @ habit) / spread).max(axis=1)
+        return (np.abs(codes - np.c_[np.ones(len(z)), z] @ habit) / spread).max(axis=1, initial=0)
 
     def roll_out(
         self,

@@ -42,7 +42,7 @@ class Objective:
         stake = max(np.ptp(steps), abs(lure)) or 1.0
         self.only_failure_matters = lure < 0 and np.ptp(steps) == 0
         weights = np.zeros(RESULTS)
-        weights[ROUGH] = -SMOOTHNESS * continuous / model.codes.size
+        weights[ROUGH] = -SMOOTHNESS / model.codes.size if continuous else 0.0
         if curious:
             weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
         else:
