@@ -22,6 +22,10 @@ GATES = 3
 REACH = 1000.0
 
 
+def parameter_count(features: int, codes: int) -> int:
+    return (GATES + codes * (GATES + 1)) * (features + 1)
+
+
 @inline_kernel
 def clip(value: Any, low: float, high: float) -> Any:
     return minimum(maximum(value, low), high)

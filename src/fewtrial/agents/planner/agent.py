@@ -22,7 +22,7 @@ from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES, aligned
 from fewtrial.kernels.planner import BEGUN, BEST, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
-from fewtrial.kernels.policy import GATES
+from fewtrial.kernels.policy import GATES, parameter_count
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
@@ -81,7 +81,7 @@ class Planner(Agent):
         self._reward = reward
         if reward is not None:
             self.notes["reward_function"] = True
-        parameters = (GATES + self._codes.size * (GATES + 1)) * (size + 1)
+        parameters = parameter_count(size, self._codes.size)
         if parameters > MAX_PARAMETERS:
             raise ValueError(
                 f"{size} inputs and {self.action_space} make a policy of {parameters:,} parameters; "

@@ -17,7 +17,7 @@ from fewtrial.kernels import mixture_state, rollout
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES, aligned
 from fewtrial.kernels.mixture import learn_rows
-from fewtrial.kernels.policy import GATES
+from fewtrial.kernels.policy import GATES, parameter_count
 
 # Rewards for a model's standardised states and action codes, one to a row.
 RewardOfStates = Callable[["Model", Array, Array], Array]
@@ -101,7 +101,7 @@ class Model:
         self._workspace = rollout.Workspace(
             *(aligned((height, LANES), np.float32, 1.0) for height in heights)
         )
-        self._weights = aligned(((GATES + codes.size * (GATES + 1)) * (self.size + 1), LANES), np.float32)
+        self._weights = aligned((parameter_count(self.size, codes.size), LANES), np.float32)
 
     def _fit_outcomes(self, basis: Basis, following: Array, columns: Array) -> tuple[Fit, float, Reward]:
         """Fit the rewards that count, and the ending. Returns the bonus, its size, and the final reward."""
@@ -123,11 +123,8 @@ class Model:
             self.final_rewards = worth_of_endings(by_state, True, observed, ended)
         else:
             bonus, jump, smooth = fit_bonus(basis, following, observed, ~ended)
-            self.reward, self.rewards, self.final_rewards = (
-                fit_reward(basis, smooth, ~ended),
-                observed,
-                observed[ended],
-            )
+            self.reward, self.rewards = fit_reward(basis, smooth, ~ended), observed
+            self.final_rewards = observed[ended]
         self.ending, final = fit_ending(following, ended, self.final_rewards)
         return bonus, jump, final
 
