@@ -21,11 +21,11 @@ _JOURNAL_ROWS = 256
 _EPISODES_BEFORE_ADVICE = 5
 
 
-def enlarged(array: Array, length: int, axis: int = 0, fill: float = 0) -> Array:
-    """A copy of `array` that is `length` long along one axis."""
+def enlarged(array: Array, length: int, axis: int = 0) -> Array:
+    """A copy of `array` that is `length` long along one axis, padded with zeros."""
     shape = list(array.shape)
     shape[axis] = length
-    larger = np.full(shape, fill, array.dtype)
+    larger = np.zeros(shape, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
 

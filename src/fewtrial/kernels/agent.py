@@ -16,9 +16,7 @@ remember: Any = None  # (memory, past, observation, action): move `past` on by o
 adapt: Any = None  # (memory, past, observation, next_observation): learn from a step, before it is remembered
 # A learner. Actions are vectors in the user's units.
 choose: Any = None  # (learner, features, explore, action)
-learn: Any = (
-    None  # (learner, features, action, reward, next_features, terminated, truncated) -> needs Python?
-)
+learn: Any = None  # (learner, features, action, reward, next_features, terminated, truncated) -> is DUE?
 # A built-in plant.
 start: Any = None  # (plant, observation)
 step: Any = None  # (plant, action, observation) -> (reward, terminated)

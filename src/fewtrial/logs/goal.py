@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.features import wrapped
 from fewtrial.kernels.jit import Array
 from fewtrial.kernels.lanes import LANES
 from fewtrial.logs.cleaning import standardised
@@ -24,7 +25,7 @@ def coverage_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], 
         standardised(states, turning) - standardised(goal[None], turning, states), axis=1
     )
     nearest = states[distances.argmin()].copy()
-    nearest[turning] = goal[turning] + (nearest[turning] - goal[turning] + np.pi) % (2 * np.pi) - np.pi
+    nearest[turning] = goal[turning] + wrapped(nearest[turning] - goal[turning])
     low, high = states.min(axis=0), states.max(axis=0)
     beyond = np.delete(np.abs(goal - np.clip(goal, low, high)) > 0.05 * (high - low), turning)
     if distances.min() <= _NEAR and not beyond.any():
@@ -45,7 +46,7 @@ def settled_error(agent: Planner, goal: Array) -> Array:
     record = np.empty((model.size + model.codes.size + 1, IMAGINED_STEPS * LANES), np.float32)
     model.roll_out(policies, starts.T[None], np.zeros((1, 2), np.int64), IMAGINED_STEPS, record)
     settled = record.T.reshape(IMAGINED_STEPS, LANES, -1)[-_SETTLED_STEPS:-1]
-    features = settled[..., : model.size] * model.coordinates.scale + model.coordinates.centre
+    features = model.coordinates.restore(settled[..., : model.size])
     misses = np.abs(agent.feature_map.difference(agent.feature_map.observations(features), goal)).max(axis=0)
     misses[settled[-1, :, -1] < 0.5] += np.inf
     return np.sort(misses, axis=0)[LANES // 2]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewtrial.agents.base import Agent
-from fewtrial.agents.planner.features import FeatureMap
+from fewtrial.agents.planner.features import FeatureMap, wrapped
 from fewtrial.kernels.jit import Array
 from fewtrial.report import knowledge
 from fewtrial.report.labels import Labels
@@ -17,10 +17,6 @@ _PROBES = 100
 
 class NoPlaneError(ValueError):
     """The observations have too few numbers to be mapped."""
-
-
-def _wrap(angles: Array) -> Array:
-    return (angles + np.pi) % (2 * np.pi) - np.pi
 
 
 class Plane:
@@ -69,7 +65,7 @@ class Plane:
         return self._polar(np.column_stack([observations, knowledge.change(self.agent, features)]))
 
     def difference(self, a: Array, b: Array) -> Array:
-        return np.where(self.is_angle, _wrap(a - b), a - b)
+        return np.where(self.is_angle, wrapped(a - b), a - b)
 
     def line(self) -> Array:
         """The recording in the pair, with NaN wherever an angle wraps, so that no line crosses the map."""
@@ -94,7 +90,7 @@ class Plane:
     def _polar(self, rows: Array) -> Array:
         for j in self._circles:
             rows[:, j], rows[:, j + 1] = np.arctan2(rows[:, j + 1], rows[:, j]), 0
-        return np.where(self.is_angle, _wrap(rows), rows)
+        return np.where(self.is_angle, wrapped(rows), rows)
 
     def _chosen(self, columns: Sequence[int | str]) -> list[int]:
         pair = [j - (j - 1 in self._circles) for j in map(self.labels.column, columns)]

@@ -40,6 +40,10 @@ class Coordinates:
     def standardise(self, features: Array) -> Array:
         return (features - self.centre) / self.scale
 
+    def restore(self, z: Array) -> Array:
+        """The features that standardise to `z`."""
+        return z * self.scale + self.centre
+
     def changes(self, z: Array, following: Array) -> Array:
         """(rows, channels): the step in a column, or the angle turned on a circle."""
         i, j = self.channels.T

@@ -12,6 +12,11 @@ from fewtrial.kernels.jit import Array, specialise
 from fewtrial.spaces import numbers, require_finite
 
 
+def wrapped(angles: Array) -> Array:
+    """The same angles, within [-pi, pi)."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
 class FeatureMap:
     """Features begin with the observation, each angle as its cosine and sine; a memory's columns follow."""
 
@@ -30,7 +35,7 @@ class FeatureMap:
 
     def difference(self, a: Array, b: Array) -> Array:
         """a - b for observations, the short way round for angles."""
-        return np.where(self.is_angle, (a - b + np.pi) % (2 * np.pi) - np.pi, a - b)
+        return np.where(self.is_angle, wrapped(a - b), a - b)
 
     def goal(self, goal: Sequence[float | None]) -> Array:
         """A goal as features, with NaN for those that do not matter."""
@@ -48,7 +53,7 @@ class FeatureMap:
         self, function: Callable[[Array, Array], Array], model: Model, z: Array, codes: Array
     ) -> Array:
         """The user's reward for states and action codes of the model."""
-        observations = self.observations(z * model.coordinates.scale + model.coordinates.centre)
+        observations = self.observations(model.coordinates.restore(z))
         rewards = np.asarray(function(observations, model.codes.decode(codes)), float)
         if rewards.shape not in ((len(z),), (len(z), 1)):
             raise ValueError(f"reward must return one number a row, shape ({len(z)},), not {rewards.shape}")

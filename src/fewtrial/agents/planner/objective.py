@@ -52,9 +52,8 @@ class Objective:
             weights[LIVED] = -max(steps.max(), 0) / stake
         elif lure < 0 and model.final_rewards.mean() <= steps.max():  # a prize is never a failure
             weights[ASTRAY] = -HOMING * (1 - np.ptp(steps) / stake)
-            weights[LIVED] = (
-                CAUTION + HOMING - SURVIVAL * lure / stake
-            )  # failing is no way out of the charges
+            # Failing must be no way out of the other charges.
+            weights[LIVED] = CAUTION + HOMING - SURVIVAL * lure / stake
         self._weights = weights / horizon
 
     def _starts(self, kind: str) -> Array:

@@ -22,9 +22,8 @@ class Trajectory(NamedTuple):
 
     mean: Array
     std: Array  # from the doubt in the model's coefficients and the noise that it could not explain
-    unfamiliarity: (
-        Array  # (steps,): of the strangest state or action so far. Well above 1, `std` is too small.
-    )
+    # (steps,): of the strangest state or action so far. Well above 1, `std` is too small.
+    unfamiliarity: Array
 
 
 class ModelError(NamedTuple):
@@ -35,26 +34,21 @@ class ModelError(NamedTuple):
     stretches: int  # how many were predicted
 
 
-def _follow(model: Model, start: Array, actions: Array, draws: Array) -> Array:
-    """Standardised states (draws, steps, features) after each action, from one start."""
+def _follow(model: Model, start: Array, actions: Array, draw: Array) -> Array:
+    """Standardised states (steps, features) after each action. `draw` is (1, 2): a member and a first shock."""
     script = model.codes.encode(np.vstack([actions, actions[:1]]))
     record = np.empty((model.size + model.codes.size + 1, len(script) * LANES), np.float32)
-    states = []
-    for draw in draws:
-        model.roll_out(
-            None, model.coordinates.standardise(start[None]), draw[None], len(script), record, script
-        )
-        states.append(record[: model.size, LANES::LANES].T.astype(float))
-    return np.array(states)
+    model.roll_out(None, model.coordinates.standardise(start[None]), draw, len(script), record, script)
+    return record[: model.size, LANES::LANES].T.astype(float, order="C")
 
 
 def _observations(model: Model, feature_map: FeatureMap, z: Array) -> Array:
-    return feature_map.observations(z * model.coordinates.scale + model.coordinates.centre)
+    return feature_map.observations(model.coordinates.restore(z))
 
 
 def _expected(model: Model, start: Array, actions: Array) -> Array:
     """The states that the best fit predicts, without noise."""
-    return _follow(model.quietened(0, 0), start, actions, np.zeros((1, 2), np.int64))[0]
+    return _follow(model.quietened(0, 0), start, actions, np.zeros((1, 2), np.int64))
 
 
 def predict(model: Model, feature_map: FeatureMap, start: Array, actions: Array) -> Array:
@@ -65,16 +59,13 @@ def predict(model: Model, feature_map: FeatureMap, start: Array, actions: Array)
 def simulate(model: Model, feature_map: FeatureMap, observation: Any, actions: Sequence[Any]) -> Trajectory:
     if not 0 < len(actions) <= MAX_STEPS:
         raise ValueError(f"simulate takes 1 to {MAX_STEPS:,} actions, not {len(actions)}")
-    start, rows, rng = (
-        feature_map.at_start(observation),
-        feature_map.actions(actions),
-        np.random.default_rng(0),
-    )
+    start, rows = feature_map.at_start(observation), feature_map.actions(actions)
+    rng = np.random.default_rng(0)
     expected, sensor = _expected(model, start, rows), model.world.columns[SENSOR]
     # The start was measured, and so will each later state be.
     starts = start + sensor * model.coordinates.scale * rng.standard_normal((_SAMPLES, model.size))
     draws = rng.integers([MEMBERS, SHOCKS], size=(_SAMPLES, 1, 2))
-    samples = np.vstack([_follow(model, each, rows, draw) for each, draw in zip(starts, draws, strict=True)])
+    samples = np.stack([_follow(model, each, rows, draw) for each, draw in zip(starts, draws, strict=True)])
     samples += sensor * rng.standard_normal(samples.shape)
     mean = _observations(model, feature_map, expected)
     spread = np.sqrt(
