@@ -15,7 +15,7 @@ from benchmarks.plants import PLANTS
 from benchmarks.variations import vary
 from fewtrial.experiments.curve import checkpoints_up_to, first_reaching, learning_curve
 from fewtrial.experiments.runner import Runner
-from fewtrial.kernels.jit import on_compile
+from fewtrial.kernels.compiler.jit import on_compile
 
 RESULTS = Path(__file__).parent / "results"
 FIRST_SEED = 1000

@@ -15,7 +15,7 @@ import gymnasium as gym
 
 import fewtrial as ft
 from fewtrial.cli import main as command_line
-from fewtrial.kernels.jit import on_compile
+from fewtrial.kernels.compiler.jit import on_compile
 
 
 def long_training():

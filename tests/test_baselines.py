@@ -12,7 +12,7 @@ import fewtrial as ft
 from fewtrial import archive
 from fewtrial.experiments.papers import table2
 from fewtrial.experiments.runner import Runner
-from fewtrial.kernels import boxes, cart
+from fewtrial.kernels.papers import boxes, cart
 from tests.toys import make
 
 CENTRE, RIGHT = np.array([0, 0, 0.001, 0]), np.array([1, 0, 0.001, 0])

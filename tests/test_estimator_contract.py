@@ -55,7 +55,7 @@ def test_a_grid_search_over_a_pipeline_prefers_several_components(model, y):
 
 
 def test_importing_fewtrial_does_not_import_scikit_learn():
-    code = "import sys, fewtrial, fewtrial.kernels.mixture; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, fewtrial, fewtrial.kernels.mixture.learning; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

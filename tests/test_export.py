@@ -126,8 +126,9 @@ def test_the_self_test_notices_a_changed_policy(tmp_path):
 
 def test_any_names_give_harmless_c_and_headers_share_a_program(tmp_path):
     agent = train("IBRL3", Tipping(), 200)
-    agent.notes["observation_names"] = ["*/ #error /* \\", "θ??/\n#error\x00{{ name }}*"]
-    agent.notes["action_names"] = ["*\\\n/ #error"]
+    agent.signals = agent.signals.labelled(
+        ["*/ #error /* \\", "θ??/\n#error\x00{{ name }}*"], ["*\\\n/ #error"]
+    )
     files = {"my pend.v2.h": "my_pend_v2", "3-link.h": "controller_3_link", "摆.h": "controller"}
     files |= {"float.h": "float", "_x__é;.h": "x_e", "*??(.int": "controller"}
     for number, (file, name) in enumerate(files.items()):

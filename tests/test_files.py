@@ -129,7 +129,7 @@ FOREIGN = {
     "bzip2": (npz(npy("{}"), method=zipfile.ZIP_BZIP2), "another method"),
     "vast shape": (npz(npy(np.ones(1)).replace(b"(1,), }" + b" " * 15, b"(%d,), }" % 10**15)), "damaged"),
     "deep JSON": (npz(npy("[" * 10**5)), "damaged"),
-    "newer": (npz(npy('{"format_version": 2}')), "newer format version 2"),
+    "newer": (npz(npy('{"format_version": 3}')), "newer format version 3"),
 }
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 import fewtrial as ft
-from fewtrial.kernels import neighbours
+from fewtrial.kernels.papers import neighbours
 from tests.toys import Tipping, make
 
 

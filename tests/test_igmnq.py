@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import fewtrial as ft
 from fewtrial import archive
-from fewtrial.kernels import igmnq
+from fewtrial.kernels.papers import igmnq
 from tests.toys import make, own_loop, saved_state, seeded
 
 # Four states and two actions. State 4 is the end.

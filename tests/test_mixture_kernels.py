@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import softmax
 
-from fewtrial.kernels import mixture_state as state
-from fewtrial.kernels.mixture import NEGLIGIBLE, learn_rows
-from fewtrial.kernels.mixture_recall import recall
+from fewtrial.kernels.mixture import state
+from fewtrial.kernels.mixture.learning import NEGLIGIBLE, learn_rows
+from fewtrial.kernels.mixture.recall import recall
 
 
 def curved(seed, n, columns=3):

@@ -136,11 +136,7 @@ def page(pendulum, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     pendulum[0].save(folder / "agent")
     agent = ft.load(folder / "agent")
-    agent.notes |= {
-        "observation_names": [HOSTILE, "b", HOSTILE + "2"],
-        "action_names": [HOSTILE],
-        "period": 0.05,
-    }
+    agent.signals = agent.signals.labelled([HOSTILE, "b", HOSTILE + "2"], [HOSTILE]).at_period(0.05)
     agent.save(folder / "agent")
     assert main(["report", str(folder / "agent"), "--out", str(folder / "page.html")]) == 0
     assert main(["report", str(folder / "agent"), "--out", str(folder / "agent")]) == 2

@@ -221,7 +221,7 @@ def test_no_proposal_passes_the_limits(proposals, limit, rate):
 def test_the_log_is_appended_to_and_fit_reads_it(tmp_path):
     env, log = Lag(), tmp_path / "log.csv"
     agent = storing(env)
-    agent.notes |= {"observation_names": ["=level"], "action_names": ["pump"]}
+    agent.signals = agent.signals.labelled(["=level"], ["pump"])
     for _ in range(2):
         run(agent, env, steps=60, learn=True, log=log)
     assert log.read_text().startswith("time,episode,'=level,pump,reward,failure")
@@ -257,7 +257,7 @@ def test_bad_settings_are_refused_before_any_action(options, message):
 
 def test_a_rig_is_not_run_at_another_period_than_was_learned():
     agent = storing(Bench())
-    agent.notes["period"] = 0.04
+    agent.signals = agent.signals.at_period(0.04)
     with pytest.raises(ValueError, match=r"0\.04 s"):
         run(agent, Bench(), steps=1)
 

@@ -138,7 +138,7 @@ def test_evaluation_caps_an_endless_episode_and_seeds_each_one():
 def test_a_second_process_compiles_nothing():
     program = """
 import gymnasium as gym, fewtrial as ft
-from fewtrial.kernels.jit import on_compile
+from fewtrial.kernels.compiler.jit import on_compile
 env = gym.make("fewtrial/CartPoleBalance-v0")
 with on_compile(lambda: print("compiling")):
     for kind in (ft.IBRL3, ft.Planner):
@@ -156,16 +156,16 @@ print("done")
 
 def test_an_edited_callee_is_not_run_from_the_cache(tmp_path):
     kernels = tmp_path / "fewtrial" / "kernels"
-    kernels.mkdir(parents=True)
+    (kernels / "compiler").mkdir(parents=True)
     (tmp_path / "fewtrial" / "__init__.py").touch()
-    with open(os.path.join(ft.__path__[0], "kernels", "jit.py")) as source:
-        (kernels / "jit.py").write_text(source.read())
-    head = "from fewtrial.kernels.jit import kernel\n"
+    with open(os.path.join(ft.__path__[0], "kernels", "compiler", "jit.py")) as source:
+        (kernels / "compiler" / "jit.py").write_text(source.read())
+    head = "from fewtrial.kernels.compiler.jit import kernel\n"
     (kernels / "outer.py").write_text(
-        f"{head}from fewtrial.kernels.inner import g\n@kernel\ndef f(): return g()"
+        f"{head}from fewtrial.kernels.compiler.inner import g\n@kernel\ndef f(): return g()"
     )
     for value in ("1", "22"):
-        (kernels / "inner.py").write_text(f"{head}@kernel\ndef g(): return {value}")
+        (kernels / "compiler" / "inner.py").write_text(f"{head}@kernel\ndef g(): return {value}")
         command = [sys.executable, "-c", "from fewtrial.kernels.outer import f; print(f())"]
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         assert subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip() == value

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from fewtrial.agents.base import Agent
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.loops import check_environment
 from fewtrial.options import optional_seed, whole
 from fewtrial.spaces import numbers, require_finite

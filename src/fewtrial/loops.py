@@ -9,7 +9,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from fewtrial.agents.base import Agent
 from fewtrial.kernels import agent as core
-from fewtrial.kernels.jit import bind, specialise
+from fewtrial.kernels.compiler.jit import bind, specialise
 from fewtrial.plants.base import CompiledPlant
 from fewtrial.spaces import Actions, Observations
 

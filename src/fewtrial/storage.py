@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import fewtrial
-from fewtrial import archive
+from fewtrial import archive, migration
 
 # What constructors here and in Gymnasium raise when they are given nonsense.
 _REFUSALS = (
@@ -32,6 +32,7 @@ def load(path: archive.PathLike, *, reward: Callable[..., Any] | None = None) ->
     if reward is not None and not (kind == "Planner" and callable(reward)):
         raise TypeError(f"reward= takes a function, and only for a Planner; {path} holds {kind}")
     try:
+        metadata, arrays = migration.upgraded(metadata, arrays)
         return saved_class.from_archive(metadata, arrays, **({} if reward is None else {"reward": reward}))
     except _REFUSALS as error:
         raise ValueError(f"{path} is damaged: {error}") from error

@@ -14,7 +14,7 @@ import gymnasium as gym
 from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.kernels.agent import RETURN
-from fewtrial.kernels.jit import Array, on_compile
+from fewtrial.kernels.compiler.jit import Array, on_compile
 from fewtrial.loops import check_environment, fastest_loop
 from fewtrial.options import optional_seed, real, whole
 

@@ -14,8 +14,9 @@ from fewtrial.agents.controller import Controller
 from fewtrial.agents.memory import History, Memory
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.agent import DUE, EPISODES, LENGTH, RETURN, STEPS, TERMINATED
-from fewtrial.kernels.jit import Array, bind, specialise
+from fewtrial.kernels.compiler.jit import Array, bind, specialise
 from fewtrial.options import optional_seed, whole
+from fewtrial.signals import Signals
 
 _JOURNAL_ROWS = 256
 _EPISODES_BEFORE_ADVICE = 5
@@ -37,7 +38,8 @@ class Agent(ABC):
 
     Attributes:
         options: The keyword options that the agent was built with, seed included, as plain data.
-        notes: Plain data that is saved with the agent, such as the names of a log's columns.
+        signals: Each column's name, unit and role, and the period.
+        notes: Plain data of the user's own that is saved with the agent.
     """
 
     state: Any  # a NamedTuple of arrays. Kernels change it in place; Python replaces it whole to grow it.
@@ -71,6 +73,8 @@ class Agent(ABC):
             self.options["memory"] = self.memory.to_json()
         if self.angles:
             self.options["angles"] = self.angles
+        self.signals = Signals.named(self.observations.names, self.actions.names)
+        self.signals = self.signals.changed(self.angles, turn=2 * np.pi)
         self.notes: dict[str, Any] = {}
         self.journal = core.Journal(np.zeros(3, np.int64), np.zeros((_JOURNAL_ROWS, 3)))
         self._controller, self._predictor = Controller(self), Controller(self)
@@ -192,6 +196,7 @@ class Agent(ABC):
             "observation_space": spaces.to_json(self.observation_space),
             "action_space": spaces.to_json(self.action_space),
             "options": self.options,
+            "signals": self.signals.to_json(),
             "notes": self.notes,
         }
         # A user's subclass is saved as the public class that it extends.
@@ -207,6 +212,10 @@ class Agent(ABC):
         options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
         agent = cls(**options, **code)
         agent.notes |= dict(metadata["notes"])
+        agent.signals = Signals.from_json(metadata["signals"])
+        sizes = len(agent.signals.observations), len(agent.signals.actions)
+        if sizes != (agent.observations.size, agent.actions.size):
+            raise ValueError("its signals do not match its spaces")
         archive.require_alike(agent._arrays(), arrays, free_axes=1)  # before their lengths are trusted
         agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
         agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})

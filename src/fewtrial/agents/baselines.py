@@ -8,8 +8,8 @@ import numpy as np
 from fewtrial import archive
 from fewtrial.agents.base import Agent, enlarged
 from fewtrial.agents.memory import History
-from fewtrial.kernels import boxes, cart
-from fewtrial.kernels.boxes import BOXES
+from fewtrial.kernels.papers import boxes, cart
+from fewtrial.kernels.papers.boxes import BOXES
 from fewtrial.kernels.random import generator
 from fewtrial.options import real
 

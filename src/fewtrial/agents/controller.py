@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewtrial.kernels.agent import Context
-from fewtrial.kernels.jit import bind
+from fewtrial.kernels.compiler.jit import bind
 from fewtrial.spaces import require_finite
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The IBRL3 agent: allocates, grows and orders the instances that kernels/ibrl3.py works on."""
+"""The IBRL3 agent: allocates, grows and orders the instances that kernels/papers/ibrl3.py works on."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -8,11 +8,11 @@ import numpy as np
 from fewtrial import archive
 from fewtrial.agents.base import Agent, enlarged
 from fewtrial.agents.memory import Memory
-from fewtrial.kernels import ibrl3
-from fewtrial.kernels.ibrl3 import ACTION, DISTANCE, INPUT, INSTANCE, NOVEL, QUEUED
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import aligned
-from fewtrial.kernels.neighbours import BLOCK, INDEXED_FROM, bounding_boxes
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import aligned
+from fewtrial.kernels.papers import ibrl3
+from fewtrial.kernels.papers.ibrl3 import ACTION, DISTANCE, INPUT, INSTANCE, NOVEL, QUEUED
+from fewtrial.kernels.papers.neighbours import BLOCK, INDEXED_FROM, bounding_boxes
 from fewtrial.kernels.random import generator
 from fewtrial.options import real
 

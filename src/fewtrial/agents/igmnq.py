@@ -1,4 +1,4 @@
-"""The IGMNQ agent: settles the options and allocates what kernels/igmnq.py works on."""
+"""The IGMNQ agent: settles the options and allocates what kernels/papers/igmnq.py works on."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ import numpy as np
 from fewtrial import archive
 from fewtrial.agents.base import Agent, enlarged
 from fewtrial.agents.memory import Memory
-from fewtrial.kernels import igmnq, mixture_state
-from fewtrial.kernels.igmnq import ENDING, FEATURES, HELD, HOLD, RING, SEEN, TRUNCATED, WAITING
-from fewtrial.kernels.jit import Array, bind
+from fewtrial.kernels.compiler.jit import Array, bind
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.papers import igmnq
+from fewtrial.kernels.papers.igmnq import ENDING, FEATURES, HELD, HOLD, RING, SEEN, TRUNCATED, WAITING
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 

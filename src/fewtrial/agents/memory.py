@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels import history, reservoir
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.memory import history, reservoir
 from fewtrial.options import real, whole
 from fewtrial.spaces import Actions
 

@@ -16,7 +16,7 @@ from fewtrial.experiments.agents import AGENTS, agent_name, make_agent, parse_se
 from fewtrial.experiments.environments import find_env, make_env
 from fewtrial.experiments.store import to_json
 from fewtrial.options import whole
-from fewtrial.report.labels import Labels
+from fewtrial.report.labels import has_names, signals_of
 
 if TYPE_CHECKING:
     from fewtrial.agents.base import Agent
@@ -107,16 +107,12 @@ def _resumed(path: Path, asked: str | None, options: dict[str, Any]) -> tuple["A
 
 def _note_plant(learner: "Agent", plant: gym.Env[Any, Any], env: str, options: dict[str, Any]) -> None:
     """Save with the agent what `evaluate`, `report` and `export` want to know about its plant."""
-    labels = Labels.of(learner, plant)
-    known = {
-        "observation_names": labels.observations != learner.observations.names and labels.observations,
-        "action_names": labels.actions != learner.actions.names and labels.actions,
-        "period": labels.period,
-    }
-    found = {name: value for name, value in known.items() if value}
+    found = signals_of(learner, plant)
+    named = learner.signals if has_names(learner) else found
+    learner.signals = named.at_period(learner.signals.period or found.period)
     kept = {name: value for name, value in options.items() if name != "render_mode"}
     to_json(kept)  # refuses now what could not be saved later
-    learner.notes = found | learner.notes | {"env": env, "env_options": kept}
+    learner.notes |= {"env": env, "env_options": kept}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fewtrial import archive, options
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.mixture_state import LARGEST, Mixture
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.state import LARGEST, Mixture
 
 Floats = NDArray[np.float64]
 

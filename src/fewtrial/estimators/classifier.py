@@ -11,8 +11,8 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 
 from fewtrial.estimators.base import Floats
 from fewtrial.estimators.clusters import ClusterEstimator
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.mixture_density import score_rows
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.density import score_rows
 
 
 class IGMNClassifier(ClassifierMixin, ClusterEstimator):

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fewtrial import archive, options
 from fewtrial.estimators.base import Floats, MixtureEstimator
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.mixture_density import learn_classes
-from fewtrial.kernels.mixture_merge import simplify
-from fewtrial.kernels.mixture_state import Mixture
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.density import learn_classes
+from fewtrial.kernels.mixture.merge import simplify
+from fewtrial.kernels.mixture.state import Mixture
 
 # Slots that learning has however few components are asked for. Without spare ones, the first rows would
 # decide which clusters get a component.

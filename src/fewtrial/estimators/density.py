@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 from fewtrial import options
 from fewtrial.estimators.base import LAYOUT, Floats, require_usable
 from fewtrial.estimators.clusters import ClusterEstimator
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.mixture_density import condition_rows, reorder, score_rows
-from fewtrial.kernels.mixture_state import Mixture
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.density import condition_rows, reorder, score_rows
+from fewtrial.kernels.mixture.state import Mixture
 
 
 class Conditional(NamedTuple):

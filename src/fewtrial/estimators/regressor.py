@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from fewtrial import options
 from fewtrial.estimators.base import LAYOUT, MixtureEstimator, require_usable
 from fewtrial.estimators.stream import Stream
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.mixture_regression import Regressor, forecast_rows, learn_examples, new_regressor
-from fewtrial.kernels.mixture_state import Mixture
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.regression import Regressor, forecast_rows, learn_examples, new_regressor
+from fewtrial.kernels.mixture.state import Mixture
 
 
 class IGMNRegressor(MultiOutputMixin, RegressorMixin, MixtureEstimator):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fewtrial.estimators.base import require_usable
-from fewtrial.kernels.jit import bind
-from fewtrial.kernels.mixture_regression import Regressor, forecast_rows, learn_examples
+from fewtrial.kernels.compiler.jit import bind
+from fewtrial.kernels.mixture.regression import Regressor, forecast_rows, learn_examples
 
 _SEQUENCES = (np.ndarray, list, tuple)
 

@@ -15,9 +15,9 @@ import fewtrial
 from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.export import tables, vectors
-from fewtrial.kernels.jit import Array
-from fewtrial.report.labels import Labels
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.rig.limits import rounded_inwards, safe_vector
+from fewtrial.signals import labels
 
 MAX_TABLE_BYTES = 2**24
 
@@ -55,7 +55,7 @@ def export_c(
     if size > MAX_TABLE_BYTES:
         raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
     report = ExportReport(Path(path), name, size, 4 + 4 * memory.constants["floats"])
-    (inputs, sources, categories), labels = _inputs(agent), Labels.of(agent)
+    (inputs, sources, categories), signals = _inputs(agent), agent.signals
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
     tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
     text = (
@@ -68,9 +68,9 @@ def export_c(
             agent=agent,
             learner=learner,
             memory=memory,
-            inputs=_comments(labels.observations if len(inputs) == len(sources) else inputs),
-            outputs=_comments(labels.actions),
-            period=labels.period,
+            inputs=_comments(labels(signals.observations) if len(inputs) == len(sources) else inputs),
+            outputs=_comments(labels(signals.actions)),
+            period=signals.period,
             columns=[
                 (int(i), None if np.isnan(value) else value)
                 for i, value in zip(sources, categories, strict=True)

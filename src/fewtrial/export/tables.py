@@ -13,8 +13,10 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.ibrl3 import IBRL3
 from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.planner.agent import Planner
-from fewtrial.kernels import mixture_state, policy, reservoir
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.memory import reservoir
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.planner import policy
 
 _STEEPEST = 1e18  # its square is still a float
 

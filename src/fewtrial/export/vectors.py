@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from fewtrial.agents.base import Agent
 from fewtrial.agents.controller import Controller
 from fewtrial.export.tables import is_constant, single
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.spaces import Observations
 
 STEPS = 8

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, all_finite, copy_into, inline_kernel
+from fewtrial.kernels.compiler.jit import Array, all_finite, copy_into, inline_kernel
 
 # A memory turns observations into the learner's features. `past` is all that it knows of this episode.
 perceive: Any = None  # (memory, past, observation, features)

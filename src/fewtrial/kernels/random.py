@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.compiler.jit import Array, kernel
 
 
 def generator(seed: int | None) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 _FEW_LEVELS = 5
 

@@ -5,7 +5,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 NUMBER, CLOCK, FLAG, LABEL = "number", "clock", "flag", "label"
 # How a cell was written: with either decimal mark, which may also group thousands, or not as a number.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.spatial import KDTree
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.resampling import Steps
 
 STILL_STEPS = 25  # this many steps of a standstill are kept, since they show a balance of forces

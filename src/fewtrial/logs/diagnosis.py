@@ -6,7 +6,7 @@ import numpy as np
 
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.questions import predict
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.cleaning import neighbours, standardised
 from fewtrial.logs.resampling import Steps
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner.agent import Planner
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs import actions, diagnosis, preparing, segments
 from fewtrial.logs.columns import Columns
 from fewtrial.logs.goal import coverage_warning, holding_warning, settled_error
@@ -90,7 +90,7 @@ def fit(
         angles=turning,
         seed=seed,
     )
-    agent.notes |= {"observation_names": state, "action_names": action, "period": period}
+    agent.signals = agent.signals.labelled(state, action).at_period(period)
     _teach(agent, steps if reward_column else steps._replace(reward=np.ones(len(steps.reward))))
     cautions += diagnosis.check_effects(agent, action)
     agent.improve(effort)

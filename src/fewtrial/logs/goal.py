@@ -6,8 +6,8 @@ import numpy as np
 
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.features import wrapped
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES
 from fewtrial.logs.cleaning import standardised
 from fewtrial.logs.resampling import Steps
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fewtrial.agents.planner.experience import CAPACITY
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs import cleaning, diagnosis, reading, resampling, segments, smoothing
 from fewtrial.logs.columns import Columns
 from fewtrial.logs.resampling import Steps

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs import cells
 from fewtrial.logs.columns import EPISODE, Columns, header_line
 from fewtrial.options import one_of

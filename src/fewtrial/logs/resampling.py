@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.segments import JITTER, Segments
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import median_filter
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.reading import Log
 
 JITTER = 1.75  # an interval may be this many times the usual one. A lost row makes it twice as long.

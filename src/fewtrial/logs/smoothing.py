@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.segments import Segments
 
 WIDTHS = (0.5, 1.0, 2.0, 3.0)  # periods on each side of a row

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from fewtrial.kernels.plant import Plant
+from fewtrial.kernels.plants.base import Plant
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of
 from fewtrial.spaces import Actions, require_finite

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 
-from fewtrial.kernels import cartpole_balance as physics
+from fewtrial.kernels.plants import cartpole_balance as physics
 from fewtrial.options import whole
 from fewtrial.plants.base import ACCENT, BODY, HEIGHT, INK, WIDTH, CompiledPlant
 

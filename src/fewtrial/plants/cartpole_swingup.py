@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from fewtrial.kernels import cartpole_swingup as physics
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.plants import cartpole_swingup as physics
 from fewtrial.options import real
 from fewtrial.plants.base import CompiledPlant
 from fewtrial.plants.cartpole_balance import draw_cartpole

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from fewtrial.kernels import pendulum_swing_up as physics
+from fewtrial.kernels.plants import pendulum_swing_up as physics
 from fewtrial.plants.base import ACCENT, BODY, HEIGHT, INK, WIDTH, CompiledPlant
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from fewtrial.kernels import tanks as physics
+from fewtrial.kernels.plants import tanks as physics
 from fewtrial.plants.base import ACCENT, BODY, INK, CompiledPlant
 
 if TYPE_CHECKING:

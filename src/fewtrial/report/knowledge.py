@@ -10,8 +10,8 @@ from fewtrial.agents.ibrl3 import IBRL3
 from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.memory import History
 from fewtrial.agents.planner.agent import FEWEST_STEPS, Planner
-from fewtrial.kernels import mixture_state
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.mixture import state as mixture_state
 
 
 def has_model(agent: Agent) -> TypeGuard[Planner]:

@@ -1,12 +1,11 @@
 """Names and units of columns, for axes, logs and C headers."""
 
 import numbers
-import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from fewtrial.options import one_of, whole
+from fewtrial.signals import Signals, labels
 
 if TYPE_CHECKING:
     from fewtrial.agents.base import Agent
@@ -35,44 +34,30 @@ _GYMNASIUM: dict[str, dict[str, Any]] = {
 }
 
 
-class Labels(NamedTuple):
-    """A name for each column, as "name (unit)" where the unit is known, and the seconds that a step takes."""
-
-    observations: list[str]
-    actions: list[str]
-    period: float | None
-
-    @classmethod
-    def of(cls, agent: "Agent", env: gym.Env[Any, Any] | None = None) -> "Labels":
-        """From the environment's `metadata` and `dt`, or else from the agent's `notes`."""
-        known = dict(agent.notes)
-        if env is not None:
-            if env.spec and type(env.unwrapped).__module__.startswith("gymnasium."):
-                known = _GYMNASIUM.get(env.spec.name, {}) | known
-            known |= {"period": getattr(env.unwrapped, "dt", known.get("period"))} | env.metadata
-        period = known.get("period")
-        return cls(
-            _names(known.get("observation_names"), agent.observations.names),
-            _names(known.get("action_names"), agent.actions.names),
-            float(period) if isinstance(period, numbers.Real) and period > 0 else None,  # type: ignore[operator]
-        )
-
-    @property
-    def time(self) -> str:
-        return "time (s)" if self.period else "step"
-
-    def column(self, wanted: int | str) -> int:
-        """The observation column with this number, or this name, with or without its unit."""
-        if not isinstance(wanted, str):
-            return whole("A column", wanted, 0, len(self.observations) - 1)
-        bare = [re.sub(r" \(.*\)$", "", name) for name in self.observations]
-        names = self.observations if wanted in self.observations else bare
-        return names.index(one_of("column", wanted, names))
+def signals_of(agent: "Agent", env: gym.Env[Any, Any] | None = None) -> Signals:
+    """The agent's signals, with the names and the period that the environment's `metadata` and `dt` give."""
+    signals = agent.signals
+    if env is None:
+        return signals
+    known: dict[str, Any] = {}
+    if env.spec and type(env.unwrapped).__module__.startswith("gymnasium."):
+        known = _GYMNASIUM.get(env.spec.name, {})
+    if not has_names(agent):
+        signals = signals.labelled(known.get("observation_names"), known.get("action_names"))
+    signals = signals.labelled(env.metadata.get("observation_names"), env.metadata.get("action_names"))
+    period = env.metadata.get("period", getattr(env.unwrapped, "dt", signals.period or known.get("period")))
+    return signals.at_period(
+        float(period) if isinstance(period, numbers.Real) and float(period) > 0 else None
+    )
 
 
-def _names(given: Any, default: list[str]) -> list[str]:
-    fitting = isinstance(given, list | tuple) and len(given) == len(default)
-    return [str(name) for name in given] if fitting else default
+def has_names(agent: "Agent") -> bool:
+    """Whether the agent's observations have been named, by a log or by a plant."""
+    return labels(agent.signals.observations) != agent.observations.names
+
+
+def time_label(signals: Signals) -> str:
+    return "time (s)" if signals.period else "step"
 
 
 def literal(text: object) -> str:

@@ -20,10 +20,10 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.evaluation import evaluate
 from fewtrial.report import knowledge, plots
-from fewtrial.report.labels import Labels
 from fewtrial.report.plane import NoPlaneError, Plane
 from fewtrial.report.policy_map import draw_map, moving_dot
 from fewtrial.report.recording import Recording, imagined, record
+from fewtrial.signals import Signals, labels
 
 MAX_STEPS = 1000
 _MAX_OBSERVATIONS, _MAX_ACTIONS = 12, 4
@@ -117,9 +117,9 @@ def _sections(
         yield Section("Learning", "Each training episode, exploration included.", [curve])
 
     shown = range(min(agent.observations.size, _MAX_OBSERVATIONS))
-    actions = episode.labels.actions[:_MAX_ACTIONS]
+    actions = episode.signals.actions[:_MAX_ACTIONS]
     cut = replace(
-        episode, actions=episode.actions[:, :_MAX_ACTIONS], labels=episode.labels._replace(actions=actions)
+        episode, actions=episode.actions[:, :_MAX_ACTIONS], signals=replace(episode.signals, actions=actions)
     )
     over_time = _stacked(len(shown) + len(actions), lambda axes: plots.plot_episode(cut, shown, axes=axes))
     whole = len(shown) + len(actions) == agent.observations.size + agent.actions.size
@@ -129,7 +129,7 @@ def _sections(
     if plane is not None:
         yield _policy(plane, len(actions))
     if knowledge.has_model(agent):
-        yield _model(agent, episode if measured else None, episode.labels, shown)
+        yield _model(agent, episode if measured else None, episode.signals, shown)
     yield _settings(agent)
 
 
@@ -144,7 +144,7 @@ def _policy(plane: Plane, actions: int) -> Section:
     return Section("The policy", text, maps)
 
 
-def _model(agent: Planner, episode: Recording | None, labels: Labels, shown: range) -> Section:
+def _model(agent: Planner, episode: Recording | None, signals: Signals, shown: range) -> Section:
     picture = _stacked(len(shown), lambda axes: plots.plot_prediction(agent, episode, shown, axes=axes))
     source = "the episode above" if episode else "a stretch of the experience that the model was fitted to"
     text = f"Predicted from the first observation and the actions of {source}, with no correction on the way."
@@ -153,7 +153,7 @@ def _model(agent: Planner, episode: Recording | None, labels: Labels, shown: ran
     except ValueError as too_little:
         return Section("The model", f"{text} {too_little}.", [picture])
     heading = ["Median error on held-out experience", "1 step ahead", f"{_ERROR_STEPS} steps ahead"]
-    rows = [[labels.observations[j], f"{errors[0, j]:.2g}", f"{errors[-1, j]:.2g}"] for j in shown]
+    rows = [[signals.observations[j].label, f"{errors[0, j]:.2g}", f"{errors[-1, j]:.2g}"] for j in shown]
     return Section("The model", text, [picture], [heading, *rows])
 
 
@@ -161,7 +161,12 @@ def _settings(agent: Agent) -> Section:
     rows = {"agent": type(agent).__name__, **agent.options}
     rows |= {"memory": agent.memory} if agent.memory else {}
     rows |= {"observation space": agent.observation_space, "action space": agent.action_space}
-    for name, value in agent.notes.items():
+    signals = agent.signals
+    rows |= {
+        "observations": ", ".join(labels(signals.observations)),
+        "actions": ", ".join(labels(signals.actions)),
+    }
+    for name, value in ({"period": signals.period} | agent.notes).items():
         if value not in ({}, None):
             rows[name.replace("_", " ")] = ", ".join(map(str, value)) if isinstance(value, list) else value
     versions = {name: metadata.version(name) for name in ("fewtrial", "gymnasium", "numpy", "numba")}

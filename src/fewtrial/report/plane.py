@@ -7,10 +7,10 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.features import FeatureMap, wrapped
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.report import knowledge
-from fewtrial.report.labels import Labels
 from fewtrial.report.recording import Recording, observation_from
+from fewtrial.signals import labels
 
 _PROBES = 100
 
@@ -34,7 +34,7 @@ class Plane:
     def __init__(
         self, agent: Agent, recording: Recording | None, columns: Sequence[int | str] | None
     ) -> None:
-        self.agent, self.labels = agent, recording.labels if recording else Labels.of(agent)
+        self.agent, self.signals = agent, recording.signals if recording else agent.signals
         size = agent.observations.size
         episode = recording.observations if recording else np.zeros((0, size))
         stored = knowledge.instances(agent)
@@ -45,7 +45,7 @@ class Plane:
         self._circles = _circles(seen, numeric)
         self._free = [j for j in numeric if j - 1 not in self._circles]
         self.is_angle = np.isin(np.arange(size + 1), [*agent.angles, *self._circles])
-        self.names = _names(self.labels.observations, self._circles)
+        self.names = _names(labels(self.signals.observations), self._circles)
 
         self.path = self._polar(np.column_stack([episode, np.zeros(len(episode))]))
         self.path[1:, -1] = self.difference(self.path[1:], self.path[:-1])[:, 0]
@@ -93,7 +93,7 @@ class Plane:
         return np.where(self.is_angle, wrapped(rows), rows)
 
     def _chosen(self, columns: Sequence[int | str]) -> list[int]:
-        pair = [j - (j - 1 in self._circles) for j in map(self.labels.column, columns)]
+        pair = [j - (j - 1 in self._circles) for j in map(self.signals.column, columns)]
         if len(pair) != 2 or pair[0] == pair[1] or not set(pair) <= set(self._free):
             raise ValueError(
                 f"A map needs two different columns that hold numbers, not {list(columns)}. "

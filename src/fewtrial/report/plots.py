@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.options import whole
-from fewtrial.report.labels import Labels, literal
+from fewtrial.report.labels import literal, time_label
 from fewtrial.report.recording import Recording, logged, observation_from
+from fewtrial.signals import Signals, labels
 
 PREDICTED_STEPS = 40
 _MAX_DOTS = 5000
@@ -51,14 +52,16 @@ def plot_episode(
     Args:
         columns: The numbers or names of the observations to show. The default is all.
     """
-    labels, times = recording.labels, recording.times
-    shown = _shown(labels, columns)
-    axes = _stacked_axes(axes, len(shown) + len(labels.actions))
+    signals, times = recording.signals, recording.times
+    shown = _shown(signals, columns)
+    axes = _stacked_axes(axes, len(shown) + len(signals.actions))
     for ax, j in zip(axes, shown, strict=False):
         ax.plot(times, recording.observations[:, j], color="C0", linewidth=1.2)
     for ax, values in zip(axes[len(shown) :], recording.actions.T, strict=True):
         ax.step(times, np.r_[values, values[-1]], where="post", color="C1", linewidth=1)
-    return _labelled(axes, [*(labels.observations[j] for j in shown), *labels.actions], labels.time)
+    return _labelled(
+        axes, [*(signals.observations[j].label for j in shown), *labels(signals.actions)], time_label(signals)
+    )
 
 
 def plot_prediction(
@@ -76,7 +79,7 @@ def plot_prediction(
     if not isinstance(agent, Planner):
         raise TypeError(f"Only a Planner has a model to predict with, not {type(agent).__name__}")
     recording = recording or logged(agent, whole("steps", steps, 1))
-    labels, actions = recording.labels, recording.actions[: whole("steps", steps, 1)]
+    signals, actions = recording.signals, recording.actions[: whole("steps", steps, 1)]
     truth, times = recording.observations[: len(actions) + 1], recording.times[: len(actions) + 1]
     predicted = agent.simulate(
         observation_from(agent, truth[0]), [agent.actions.read(row) for row in actions]
@@ -85,14 +88,14 @@ def plot_prediction(
     truth = truth.copy()
     for path in (mean, truth):
         path[:, agent.angles] = np.unwrap(path[:, agent.angles], axis=0)
-    shown = _shown(labels, columns)
+    shown = _shown(signals, columns)
     axes = _stacked_axes(axes, len(shown))
     for ax, j in zip(axes, shown, strict=True):
         ax.fill_between(times, (mean - band)[:, j], (mean + band)[:, j], color="C1", alpha=0.25, linewidth=0)
         ax.plot(times, mean[:, j], color="C1", label="predicted, with 2 s.d.")
         ax.plot(times, truth[:, j], ".", color="C0", markersize=4, label="measured")
     axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
-    return _labelled(axes, [labels.observations[j] for j in shown], labels.time)
+    return _labelled(axes, [signals.observations[j].label for j in shown], time_label(signals))
 
 
 def one_axes(ax: Axes | None) -> Axes:
@@ -113,8 +116,10 @@ def _stacked_axes(axes: Sequence[Axes] | None, count: int, height: float = 1.5) 
     return given
 
 
-def _shown(labels: Labels, columns: Sequence[Any] | None) -> list[int]:
-    return [labels.column(each) for each in (range(len(labels.observations)) if columns is None else columns)]
+def _shown(signals: Signals, columns: Sequence[Any] | None) -> list[int]:
+    return [
+        signals.column(each) for each in (range(len(signals.observations)) if columns is None else columns)
+    ]
 
 
 def _labelled(axes: list[Axes], names: Sequence[str], time: str) -> list[Axes]:

@@ -13,7 +13,7 @@ from matplotlib.patches import Ellipse
 from PIL import Image, ImageDraw
 
 from fewtrial.agents.base import Agent
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.options import whole
 from fewtrial.report import knowledge
 from fewtrial.report.film import Film
@@ -63,7 +63,7 @@ def draw_map(plane: Plane, action: int, ax: Axes) -> Axes:
     levels = np.arange(low, high + 1) if actions.categorical and 0 < high - low < 16 else None
     norm = Normalize(low, high) if levels is None else BoundaryNorm(np.r_[levels, high + 1] - 0.5, _COLOURS.N)
     mesh = ax.pcolormesh(x, y, chosen, cmap=_COLOURS, norm=norm, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label=literal(plane.labels.actions[action]), ticks=levels)
+    ax.figure.colorbar(mesh, ax=ax, label=literal(plane.signals.actions[action].label), ticks=levels)
 
     points = plane.instances[:: 1 + len(plane.instances) // _MAX_POINTS, plane.pair]
     if len(points):
@@ -91,7 +91,7 @@ def moving_dot(plane: Plane) -> Film:
         ImageDraw.Draw(image).ellipse((x - 6, image.height - y - 6, x + 6, image.height - y + 6), "#ee7733")
         return np.asarray(image)
 
-    film = Film(1 / min(plane.labels.period or 0.04, 0.1), _MAX_FRAMES)
+    film = Film(1 / min(plane.signals.period or 0.04, 0.1), _MAX_FRAMES)
     for x, y in ax.transData.transform(plane.path[:, plane.pair]):
         film.offer(partial(frame, x, y))
     return film

@@ -8,11 +8,12 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.evaluation import play
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.loops import check_environment
 from fewtrial.options import optional_seed
 from fewtrial.report.film import Film
-from fewtrial.report.labels import Labels
+from fewtrial.report.labels import signals_of
+from fewtrial.signals import Signals
 
 if TYPE_CHECKING:
     from fewtrial.agents.planner.agent import Planner
@@ -26,14 +27,14 @@ class Recording:
 
     observations: Array
     actions: Array
-    labels: Labels
+    signals: Signals
     rewards: Array | None = None
     film: Film = field(default_factory=Film)
 
     @property
     def times(self) -> Array:
         """The time of each observation, in seconds if the period is known and otherwise in steps."""
-        return np.arange(len(self.observations)) * (self.labels.period or 1)
+        return np.arange(len(self.observations)) * (self.signals.period or 1)
 
 
 def record(
@@ -46,8 +47,8 @@ def record(
 ) -> Recording:
     """Run one episode as `ft.evaluate` does. It is filmed if `env` has `render_mode="rgb_array"`."""
     check_environment(agent, env)
-    labels = Labels.of(agent, env)
-    film = Film(env.metadata.get("render_fps") or 1 / (labels.period or 0.04), max_frames)
+    signals = signals_of(agent, env)
+    film = Film(env.metadata.get("render_fps") or 1 / (signals.period or 0.04), max_frames)
     filming = env.render_mode == "rgb_array"
     start, _ = env.reset(seed=optional_seed(seed))
     observations, actions, rewards = [agent.observations.flat(start)], [], []
@@ -59,7 +60,7 @@ def record(
         rewards.append(step.reward)
         if filming:
             film.offer(env.render)
-    return Recording(np.array(observations), np.array(actions), labels, np.array(rewards), film)
+    return Recording(np.array(observations), np.array(actions), signals, np.array(rewards), film)
 
 
 def observation_from(agent: Agent, row: Array) -> Any:
@@ -86,7 +87,7 @@ def logged(agent: "Planner", steps: int) -> Recording:
     if agent.memory and experience.first.any():  # a prediction starts with an empty memory
         worth[~experience.first] = -1
     rows = slice(first := int(worth.argmax()), ends[first])
-    return Recording(np.vstack([before[first], after[rows]]), experience.actions[rows], Labels.of(agent))
+    return Recording(np.vstack([before[first], after[rows]]), experience.actions[rows], agent.signals)
 
 
 def imagined(agent: "Planner", steps: int = _IMAGINED_STEPS) -> Recording:
@@ -102,4 +103,4 @@ def imagined(agent: "Planner", steps: int = _IMAGINED_STEPS) -> Recording:
         observations.append(predict(model, features, start, np.array(actions, float))[-1])
     path = np.array(observations)
     path[:, agent.angles] = np.unwrap(path[:, agent.angles], axis=0)  # or a goal at pi would seem to jump
-    return Recording(path, np.array(actions, float), Labels.of(agent))
+    return Recording(path, np.array(actions, float), agent.signals)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.spaces import Actions
 
 

@@ -12,16 +12,17 @@ import numpy as np
 
 from fewtrial import archive
 from fewtrial.agents.base import Agent
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.loops import check_environment
 from fewtrial.options import optional_seed, real, whole
 from fewtrial.plants.base import CompiledPlant
-from fewtrial.report.labels import Labels
+from fewtrial.report.labels import has_names, signals_of
 from fewtrial.rig.background import Learner, Recorder, rehearse
 from fewtrial.rig.loop import ControlLoop
 from fewtrial.rig.plant import Rig
 from fewtrial.rig.safety import Guard, Override
 from fewtrial.rig.supervisor import supervise
+from fewtrial.signals import labels
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def run(
 
 
 def _period(agent: Agent, plant: gym.Env[Any, Any], period: float | None) -> float:
-    fitted, is_rig = agent.notes.get("period"), isinstance(plant.unwrapped, Rig)
+    fitted, is_rig = agent.signals.period, isinstance(plant.unwrapped, Rig)
     if period is None:
         period = fitted or (getattr(plant.unwrapped, "period", None) if is_rig else None)
     if period is None:
@@ -147,8 +148,8 @@ def _compile_plant(plant: gym.Env[Any, Any]) -> None:
 
 def _column_names(agent: Agent, plant: gym.Env[Any, Any]) -> list[str]:
     """A fitted agent keeps the names of its logs, so that old and new logs can be fitted together."""
-    labels = Labels.of(agent, None if "observation_names" in agent.notes else plant)
-    return labels.observations + labels.actions
+    signals = signals_of(agent, None if has_names(agent) else plant)
+    return labels(signals.observations + signals.actions)
 
 
 def _conclude(loop: ControlLoop) -> RunReport:

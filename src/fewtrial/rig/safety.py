@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 from fewtrial.rig.limits import per_entry, rounded_inwards, safe_vector
 from fewtrial.spaces import Actions, require_finite
 

@@ -17,12 +17,12 @@ from fewtrial.agents.planner.model import Model
 from fewtrial.agents.planner.questions import ModelError, Trajectory, held_out_error, simulate
 from fewtrial.agents.planner.schedule import FEWEST_STEPS
 from fewtrial.agents.planner.search import improved
-from fewtrial.kernels import planner
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES, aligned
-from fewtrial.kernels.planner import BEGUN, BEST, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
-from fewtrial.kernels.policy import GATES, parameter_count
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES, aligned
+from fewtrial.kernels.planner import agent as planner
+from fewtrial.kernels.planner.agent import BEGUN, BEST, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
+from fewtrial.kernels.planner.policy import GATES, parameter_count
 from fewtrial.kernels.random import generator
 from fewtrial.options import one_of, real, whole
 
@@ -122,7 +122,7 @@ class Planner(Agent):
 
     @property
     def policy(self) -> tuple[Array, Array, Array]:
-        """The best policy's centre, scale and weights (rows, 1 + features), as kernels/policy.py uses them."""
+        """The best policy's centre, scale and weights (rows, 1 + features), as kernels/planner/policy.py uses them."""
         centre, scale = self.state.scaling.copy()
         return centre, scale, self.state.weights[:, BEST].astype(float).reshape(-1, len(centre) + 1)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 
 @dataclass(frozen=True)

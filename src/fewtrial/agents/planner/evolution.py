@@ -6,8 +6,8 @@ the covariance learns three times faster than usual.
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES
 
 _RANKS = np.log(LANES / 4 + 0.5) - np.log(np.arange(1, LANES // 4 + 1))
 _WEIGHTS = _RANKS / _RANKS.sum()

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.planner import FEATURES, FIRST, REWARD, TERMINATED
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner.agent import FEATURES, FIRST, REWARD, TERMINATED
 from fewtrial.spaces import Actions
 
 CAPACITY = 3072
@@ -53,7 +53,7 @@ def thinned(table: Array, features: int, rng: np.random.Generator) -> Array:
 
 
 class ActionCodes:
-    """Actions as the model and the policy see them: see kernels/policy.py."""
+    """Actions as the model and the policy see them: see kernels/planner/policy.py."""
 
     def __init__(self, actions: Actions) -> None:
         self._low, self._span = actions.low, actions.high - actions.low

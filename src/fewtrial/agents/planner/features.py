@@ -8,7 +8,7 @@ import numpy as np
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.model import Model
 from fewtrial.kernels import agent as core
-from fewtrial.kernels.jit import Array, specialise
+from fewtrial.kernels.compiler.jit import Array, specialise
 from fewtrial.spaces import numbers, require_finite
 
 

@@ -13,11 +13,12 @@ from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.experience import ActionCodes, Experience
 from fewtrial.agents.planner.outcomes import Reward, fit_bonus, fit_ending, fit_reward, worth_of_endings
 from fewtrial.agents.planner.regression import Basis, Fit, Term, fit_sparse
-from fewtrial.kernels import mixture_state, rollout
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES, aligned
-from fewtrial.kernels.mixture import learn_rows
-from fewtrial.kernels.policy import GATES, parameter_count
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES, aligned
+from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.mixture.learning import learn_rows
+from fewtrial.kernels.planner import rollout
+from fewtrial.kernels.planner.policy import GATES, parameter_count
 
 # Rewards for a model's standardised states and action codes, one to a row.
 RewardOfStates = Callable[["Model", Array, Array], Array]
@@ -260,7 +261,7 @@ class Model:
 
 
 def _program(fits: list[Fit], size: int, variables: int) -> tuple[Array, Array, Array]:
-    """The fits as the products, bounds and rows of kernels/rollout.py."""
+    """The fits as the products, bounds and rows of kernels/planner/rollout.py."""
     places: dict[Term, int] = {(): 0} | {(j,): 1 + j for j in range(variables)}
     products: list[tuple[int, int]] = []
 

@@ -5,9 +5,9 @@ import numpy as np
 from fewtrial.agents.planner import outcomes
 from fewtrial.agents.planner.experience import crowds
 from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES
-from fewtrial.kernels.rollout import ASTRAY, GAINED, LIVED, RESULTS, ROUGH, STRANGE
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES
+from fewtrial.kernels.planner.rollout import ASTRAY, GAINED, LIVED, RESULTS, ROUGH, STRANGE
 
 # Weights, as shares of what is at stake in one step.
 CAUTION = 0.3  # against states that the model does not know

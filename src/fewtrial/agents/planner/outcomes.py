@@ -6,15 +6,15 @@ import numpy as np
 
 from fewtrial.agents.planner.regression import Basis, Fit, fit_boundary, fit_sparse
 from fewtrial.agents.planner.schedule import LONGEST_HORIZON
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.rollout import EXPONENTIAL, PLAIN, ROOT
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner.rollout import EXPONENTIAL, PLAIN, ROOT
 
 GOOD_FIT = 0.005  # a mean error, as a share of the rewards' range, at which no other link is tried
 
 
 class Reward(NamedTuple):
     fit: Fit
-    link: int  # see kernels/rollout.py
+    link: int  # see kernels/planner/rollout.py
     limits: tuple[float, float]
 
     @classmethod

@@ -8,9 +8,9 @@ import numpy as np
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.lanes import LANES
-from fewtrial.kernels.rollout import SENSOR
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES
+from fewtrial.kernels.planner.rollout import SENSOR
 
 MAX_STEPS = 10_000
 _SAMPLES = 48

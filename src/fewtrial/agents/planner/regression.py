@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
-from fewtrial.kernels.stepwise import select
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner.stepwise import select
 
 Term = tuple[int, ...]  # the base variables that are multiplied, in order; () is the constant
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 FEWEST_STEPS = 10  # for a model
 WARY_FROM = 500  # steps, after which a new policy is tried on the plant before it counts as the best

@@ -5,7 +5,7 @@ import numpy as np
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.model import Model
 from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 GENERATIONS = 200  # at most, in one run
 GAIN = 0.004  # in the score, that counts as progress

@@ -12,7 +12,7 @@ from fewtrial.experiments.papers import Reproduction
 from fewtrial.experiments.runner import Runner
 from fewtrial.experiments.statistics import mean_and_error
 from fewtrial.experiments.tables import text_table
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ Levels are in centimetres and time in seconds. What does not fit in a tank spill
 
 import math
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.plant import Plant
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.plants.base import Plant
 from fewtrial.kernels.random import normal, uniform
 
 PUMP, OUTLET, HEIGHT = 1.2, 0.24, 20.0

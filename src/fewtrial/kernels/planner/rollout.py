@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.lanes import LANES, least, load, maximum, minimum, spread, square_root, store
-from fewtrial.kernels.policy import REACH, clip, decide
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.compiler.lanes import LANES, least, load, maximum, minimum, spread, square_root, store
+from fewtrial.kernels.planner.policy import REACH, clip, decide
 
 REWARD, BONUS, ENDING, FINAL_REWARD, CHANGES = range(
     5

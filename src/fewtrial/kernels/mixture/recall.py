@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, pasted_kernel, vector_kernel
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, pasted_kernel, vector_kernel
+from fewtrial.kernels.mixture.state import (
     CREDIT,
     DEVIATION,
     DISTANCE,

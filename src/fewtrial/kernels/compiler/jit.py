@@ -27,8 +27,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_FOLDER = Path(__file__).parent
-_IMPORT = re.compile(r"^from fewtrial\.kernels\.(\w+) import", re.MULTILINE)
+_FOLDER = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from fewtrial\.kernels\.([\w.]+) import", re.MULTILINE)
 _OPTIONS = {
     # Without reference counts a kernel cannot allocate, but passing it a tuple of arrays is free.
     "_nrt": False,
@@ -44,7 +44,7 @@ _ENTRY_POINTS: dict[tuple[Any, bytes], Callable[..., Any]] = {}
 @functools.cache
 def _sources(module: str) -> frozenset[str]:
     """The text of a kernel module and of all that it imports."""
-    text = (_FOLDER / f"{module}.py").read_text(encoding="utf-8")
+    text = (_FOLDER / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
     return frozenset({text}).union(*map(_sources, _IMPORT.findall(text)))
 
 
@@ -65,7 +65,9 @@ def _cache_folder(modules: tuple[str, ...]) -> Path | None:
 
 def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
     options = _OPTIONS | options
-    folder = _cache_folder(tuple(each.__module__.rpartition(".")[2] for each in (function, *callees)))
+    folder = _cache_folder(
+        tuple(each.__module__.removeprefix("fewtrial.kernels.") for each in (function, *callees))
+    )
     if folder is None:
         return numba.njit(**options)(function)
     # Numba reads this setting once, as it decorates. Other libraries' functions keep their own folder.

@@ -5,9 +5,9 @@ The angle is measured from upright, positive towards positive positions.
 
 import math
 
-from fewtrial.kernels.history import wrap
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.plant import Plant
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.memory.history import wrap
+from fewtrial.kernels.plants.base import Plant
 from fewtrial.kernels.random import normal
 
 GRAVITY, CART_MASS, POLE_MASS, LENGTH, FRICTION = 9.81, 0.5, 0.5, 0.5, 0.1

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fewtrial.kernels.agent import nearest_choice
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel, kernel, vector_kernel
-from fewtrial.kernels.neighbours import INDEXED_FROM, place, search
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel, kernel, vector_kernel
+from fewtrial.kernels.papers.neighbours import INDEXED_FROM, place, search
 from fewtrial.kernels.random import integer
 
 # A trial that goes on for this long is folded into memory as if truncated, which bounds the queue.

@@ -12,7 +12,7 @@ window is empty.
 import math
 from typing import NamedTuple
 
-from fewtrial.kernels.jit import Array, inline_kernel
+from fewtrial.kernels.compiler.jit import Array, inline_kernel
 
 
 class Window(NamedTuple):

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.lanes import DOUBLE_LANES, if_less, least, load, minimum, spread
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.compiler.lanes import DOUBLE_LANES, if_less, least, load, minimum, spread
 
 BLOCK = 128
 INDEXED_FROM = 2048

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.lanes import if_less, load, maximum, minimum, spread, store
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.compiler.lanes import if_less, load, maximum, minimum, spread, store
 
 GATES = 3
 REACH = 1000.0

@@ -2,8 +2,8 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, copy_into, kernel
-from fewtrial.kernels.plant import Plant
+from fewtrial.kernels.compiler.jit import Array, copy_into, kernel
+from fewtrial.kernels.plants.base import Plant
 from fewtrial.kernels.random import symmetric
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, PERIOD = 9.8, 1.0, 0.1, 0.5, 0.02

@@ -7,11 +7,11 @@
 Rows are contiguous float64, inputs first, and no larger than `mixture_state.LARGEST`; callers check that.
 """
 
-from fewtrial.kernels.jit import Array, kernel, pasted_kernel
-from fewtrial.kernels.mixture_component import create, factorise, split, update
-from fewtrial.kernels.mixture_merge import cheapest_pair, merge
-from fewtrial.kernels.mixture_recall import measure, weigh
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, kernel, pasted_kernel
+from fewtrial.kernels.mixture.component import create, factorise, split, update
+from fewtrial.kernels.mixture.merge import cheapest_pair, merge
+from fewtrial.kernels.mixture.recall import measure, weigh
+from fewtrial.kernels.mixture.state import (
     DISTANCE,
     LOG_DET,
     SUPPORT,
@@ -19,7 +19,7 @@ from fewtrial.kernels.mixture_state import (
     Index,
     Mixture,
 )
-from fewtrial.kernels.mixture_upkeep import observe, total_support
+from fewtrial.kernels.mixture.upkeep import observe, total_support
 
 NEGLIGIBLE = 0.01  # components this much less probable than the best one are not updated
 

@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fewtrial.kernels.agent import nearest_choice
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel, kernel
-from fewtrial.kernels.mixture import learn as learn_row
-from fewtrial.kernels.mixture_recall import recall
-from fewtrial.kernels.mixture_state import Mixture, member
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel, kernel
+from fewtrial.kernels.mixture.learning import learn as learn_row
+from fewtrial.kernels.mixture.recall import recall
+from fewtrial.kernels.mixture.state import Mixture, member
 from fewtrial.kernels.random import integer, uniform
 
 RING = 2**16  # steps kept for replay

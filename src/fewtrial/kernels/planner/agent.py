@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel
-from fewtrial.kernels.lanes import store
-from fewtrial.kernels.policy import REACH, decide
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel
+from fewtrial.kernels.compiler.lanes import store
+from fewtrial.kernels.planner.policy import REACH, decide
 from fewtrial.kernels.random import normal, uniform
 
 BEST, EXPLORER = range(2)  # lanes of `weights`

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, kernel, pasted_kernel
-from fewtrial.kernels.mixture import absorb
-from fewtrial.kernels.mixture_component import factorise
-from fewtrial.kernels.mixture_recall import measure, recall, weigh
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, kernel, pasted_kernel
+from fewtrial.kernels.mixture.component import factorise
+from fewtrial.kernels.mixture.learning import absorb
+from fewtrial.kernels.mixture.recall import measure, recall, weigh
+from fewtrial.kernels.mixture.state import (
     DEVIATION,
     LOG_DET,
     SUPPORT,
@@ -20,7 +20,7 @@ from fewtrial.kernels.mixture_state import (
     masses,
     member,
 )
-from fewtrial.kernels.mixture_upkeep import observe
+from fewtrial.kernels.mixture.upkeep import observe
 
 
 @kernel

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from fewtrial.kernels.agent import nearest_choice
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel, kernel
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel, kernel
 from fewtrial.kernels.random import uniform
 
 BOXES = 162

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fewtrial.kernels.jit import Array
+from fewtrial.kernels.compiler.jit import Array
 
 
 class Plant(NamedTuple):

@@ -2,8 +2,8 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, kernel, pasted_kernel
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, kernel, pasted_kernel
+from fewtrial.kernels.mixture.state import (
     CONTEST,
     CREDIT,
     DEVIATION,

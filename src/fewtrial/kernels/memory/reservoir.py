@@ -15,11 +15,11 @@ import math
 from typing import NamedTuple
 
 from fewtrial.kernels.agent import saturated
-from fewtrial.kernels.history import Window, wrap
-from fewtrial.kernels.history import perceive as perceive_window
-from fewtrial.kernels.history import remember as remember_window
-from fewtrial.kernels.jit import Array, inline_kernel, kernel, vector_kernel
-from fewtrial.kernels.mixture_component import decompose
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel, vector_kernel
+from fewtrial.kernels.memory.history import Window, wrap
+from fewtrial.kernels.memory.history import perceive as perceive_window
+from fewtrial.kernels.memory.history import remember as remember_window
+from fewtrial.kernels.mixture.component import decompose
 
 CENTRE, GAIN = range(2)
 ROWS, FITTED = range(2)

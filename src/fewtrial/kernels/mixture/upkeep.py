@@ -2,9 +2,9 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, kernel, pasted_kernel
-from fewtrial.kernels.mixture_component import factorise, remove
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, kernel, pasted_kernel
+from fewtrial.kernels.mixture.component import factorise, remove
+from fewtrial.kernels.mixture.state import (
     CENTRE,
     FLOOR,
     INITIAL,

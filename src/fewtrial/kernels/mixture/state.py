@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, inline_kernel
+from fewtrial.kernels.compiler.jit import Array, inline_kernel
 
 LARGEST = 1e100  # of a value in a row; squares and their sums must stay finite
 MAX_BYTES = 2**30

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.jit import Array, kernel, pasted_kernel, vector_kernel
-from fewtrial.kernels.mixture import absorb
-from fewtrial.kernels.mixture_component import decompose
-from fewtrial.kernels.mixture_density import recall_covariance, widening
-from fewtrial.kernels.mixture_recall import measure, recall, weigh
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import Array, kernel, pasted_kernel, vector_kernel
+from fewtrial.kernels.mixture.component import decompose
+from fewtrial.kernels.mixture.density import recall_covariance, widening
+from fewtrial.kernels.mixture.learning import absorb
+from fewtrial.kernels.mixture.recall import measure, recall, weigh
+from fewtrial.kernels.mixture.state import (
     CENTRE,
     CREDIT,
     FLOOR,
@@ -29,7 +29,7 @@ from fewtrial.kernels.mixture_state import (
     Index,
     Mixture,
 )
-from fewtrial.kernels.mixture_upkeep import observe
+from fewtrial.kernels.mixture.upkeep import observe
 
 CREDIT_RATE = 0.4
 LEAST_CREDIT = -100.0

@@ -9,7 +9,7 @@ The features are the cart-pole's state, its last change, and the last action as 
 
 from typing import NamedTuple
 
-from fewtrial.kernels.jit import Array, copy_into, inline_kernel, kernel, vector_kernel
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel, kernel, vector_kernel
 from fewtrial.kernels.random import integer
 
 LONG_TRIAL, BACK = 100, 50  # steps

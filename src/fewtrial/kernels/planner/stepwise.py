@@ -2,7 +2,7 @@
 
 import math
 
-from fewtrial.kernels.jit import Array, kernel
+from fewtrial.kernels.compiler.jit import Array, kernel
 
 
 @kernel

@@ -2,9 +2,9 @@
 
 import math
 
-from fewtrial.kernels.history import wrap
-from fewtrial.kernels.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.plant import Plant
+from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.memory.history import wrap
+from fewtrial.kernels.plants.base import Plant
 from fewtrial.kernels.random import symmetric
 
 GRAVITY, MASS, LENGTH, PERIOD = 10.0, 1.0, 1.0, 0.05

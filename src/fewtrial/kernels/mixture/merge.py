@@ -2,10 +2,10 @@
 
 import math
 
-from fewtrial.kernels.jit import kernel, pasted_kernel
-from fewtrial.kernels.mixture_component import decompose, factorise, remove
-from fewtrial.kernels.mixture_recall import measure
-from fewtrial.kernels.mixture_state import (
+from fewtrial.kernels.compiler.jit import kernel, pasted_kernel
+from fewtrial.kernels.mixture.component import decompose, factorise, remove
+from fewtrial.kernels.mixture.recall import measure
+from fewtrial.kernels.mixture.state import (
     CREDIT,
     DISTANCE,
     FLOOR,

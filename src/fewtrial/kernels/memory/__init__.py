@@ -1,0 +1,1 @@
+"""The memories that a user can give an agent."""

@@ -1,0 +1,1 @@
+"""The Planner: its model, its policy and the rollouts that join them."""

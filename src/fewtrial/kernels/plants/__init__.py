@@ -1,0 +1,1 @@
+"""The physics of the built-in plants."""
