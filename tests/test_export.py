@@ -118,6 +118,21 @@ def test_broken_input_gives_the_safe_action_and_a_fresh_memory(kind, tmp_path):
     assert {compiled.act(row).item() for row in episode * 1e29} <= {0, 1}
 
 
+def test_limits_saved_with_the_agent_clip_its_actions_without_rescaling_them(tmp_path):
+    env = gym.make("Pendulum-v1")
+    agent = train("Planner", env, memory=ft.History())
+    agent.signals = agent.signals.with_action_limits([-0.5], [1.25])
+    agent.save(tmp_path / "agent")
+    compiled, rng = build(ft.load(tmp_path / "agent"), tmp_path), np.random.default_rng(0)
+    assert compiled.library.self_test() == 0 and "from -0.5 to 1.25" in (tmp_path / "tip.h").read_text()
+    free = []
+    for row in rng.normal(size=(100, 3)):
+        compiled.reset()
+        free.append(agent.controller().act(row).item())
+        assert compiled.act(row).item() == pytest.approx(np.clip(free[-1], -0.5, 1.25), abs=2e-3)
+    assert min(free) < -0.5 and max(free) > 1.25
+
+
 def test_the_self_test_notices_a_changed_policy(tmp_path):
     export = ft.export_c(trained("Planner"), tmp_path / "tip.h")
     export.path.write_text(re.sub(r"gain\[2\] = \{.*\}", "gain[2] = {0}", export.path.read_text()))

@@ -17,12 +17,15 @@ class Signal:
     Attributes:
         unit: As the user writes it, or "" if it is not known.
         turn: For an angle, a whole turn in its unit, such as 2 pi or 360. Otherwise None.
+        low, high: Limits that the user has set on this column, beyond those of its space. None for none.
     """
 
     name: str
     unit: str = ""
     role: Role = "measured"
     turn: float | None = None
+    low: float | None = None
+    high: float | None = None
 
     def __post_init__(self) -> None:
         one_of("role", self.role, get_args(Role))
@@ -30,6 +33,9 @@ class Signal:
             raise TypeError(f"A column's name and unit must be text, not {self.name!r} and {self.unit!r}")
         if self.turn is not None:
             real("A whole turn", self.turn, 1e-9, 1e12)
+        limits = [real(f"A limit of {self.name}", each) for each in (self.low, self.high) if each is not None]
+        if limits != sorted(limits):
+            raise ValueError(f"The limits of {self.name} must be low, then high, not {limits}")
 
     @property
     def label(self) -> str:
@@ -76,6 +82,10 @@ class Signals:
 
     def at_period(self, period: float | None) -> "Signals":
         return replace(self, period=period)
+
+    def with_action_limits(self, low: Iterable[float], high: Iterable[float]) -> "Signals":
+        limits = zip(self.actions, map(float, low), map(float, high), strict=True)
+        return replace(self, actions=tuple(replace(each, low=a, high=b) for each, a, b in limits))
 
     def columns(self, role: Role) -> list[int]:
         """The observation columns that have this role."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewtrial.kernels.agent import Context
-from fewtrial.kernels.compiler.jit import bind
+from fewtrial.kernels.compiler.jit import Array, bind
 from fewtrial.spaces import require_finite
 
 if TYPE_CHECKING:
@@ -49,3 +49,7 @@ class Controller:
         if not self._call(explore):  # type: ignore[misc]
             require_finite(agent.observations.names, context.observation)
         return agent.actions.read(context.action)
+
+    def applied(self, action: Array) -> None:
+        """Have the memory take this vector in place of the action that `act` has just proposed."""
+        self.context.trail[1 + len(self.context.observation) :][: len(action)] = action

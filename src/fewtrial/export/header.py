@@ -16,7 +16,7 @@ from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.export import tables, vectors
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.rig.limits import rounded_inwards, safe_vector
+from fewtrial.rig.limits import action_limits, rounded_inwards, safe_vector
 from fewtrial.signals import labels
 
 MAX_TABLE_BYTES = 2**24
@@ -57,6 +57,7 @@ def export_c(
     report = ExportReport(Path(path), name, size, 4 + 4 * memory.constants["floats"])
     (inputs, sources, categories), signals = _inputs(agent), agent.signals
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
+    least, most = rounded_inwards(*action_limits(agent), np.float32)
     tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
     text = (
         _environment()
@@ -77,6 +78,8 @@ def export_c(
             ],
             low=low,
             high=high,
+            least=least,
+            most=most,
             safe=np.clip(0 if safe_action is None else safe_vector(agent.actions, safe_action), low, high),
             tested=(tested * np.nan_to_num(categories, nan=1)) @ np.eye(len(inputs))[sources],
             expected=expected,

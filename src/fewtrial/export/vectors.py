@@ -9,6 +9,7 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.controller import Controller
 from fewtrial.export.tables import is_constant, single
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.rig.limits import action_limits
 from fewtrial.spaces import Observations
 
 STEPS = 8
@@ -28,6 +29,7 @@ def episode(agent: Agent, features: Array, categorical: Array) -> tuple[Array, A
     nudge = _NUDGE * seen.std(axis=0) * ~(categorical | is_constant(seen))
     span = np.maximum(agent.actions.high - agent.actions.low, 1e-300)
     twins = [Controller(flat) for _ in range(_TWINS)]
+    limits = action_limits(agent)
     observations: list[Array] = []
     actions: list[Array] = []
     for _ in range(STEPS):
@@ -39,21 +41,23 @@ def episode(agent: Agent, features: Array, categorical: Array) -> tuple[Array, A
                 )
             row = np.where(nudge > 0, single(row), row)
             views = row + nudge * np.vstack([np.zeros(len(row)), rng.normal(size=(_TWINS - 1, len(row)))])
-            taken = np.array([_act(*each) for each in zip(twins, trails, views, strict=True)])
+            taken = np.array([_act(*each, limits) for each in zip(twins, trails, views, strict=True)])
             doubt = np.max(np.abs(taken - taken[0]) / span)
             novelty = min((np.max(np.abs(taken[0] - earlier) / span) for earlier in actions), default=0)
             options.append((-max(doubt, TOLERANCE / 4), novelty, views, taken[0]))
         *_, views, action = max(options, key=lambda option: option[:2])
         for each in zip(twins, trails, views, strict=True):
-            _act(*each)
+            _act(*each, limits)
         observations.append(views[0])
         actions.append(action)
     return np.array(observations), np.array(actions)
 
 
-def _act(controller: Controller, trail: Array, observation: Array) -> Array:
+def _act(controller: Controller, trail: Array, observation: Array, limits: tuple[Array, Array]) -> Array:
     controller.context.trail[:] = trail
-    return np.ravel(controller.act(observation)).astype(float)
+    action = np.clip(np.ravel(controller.act(observation)).astype(float), *limits)
+    controller.applied(action)
+    return action
 
 
 def _observations(agent: Agent, features: Array) -> Array:

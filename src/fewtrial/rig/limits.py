@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fewtrial.agents.base import Agent
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.spaces import Actions
 
@@ -27,6 +28,13 @@ def safe_vector(actions: Actions, safe_action: Any) -> Array:
     if outside.any() or (actions.integer and np.any(safe % 1)):
         raise ValueError(f"safe_action {safe_action!r} is not an action of {actions.space}")
     return safe
+
+
+def action_limits(agent: Agent) -> tuple[Array, Array]:
+    """The range of the action space, narrowed by the limits that are saved with the agent."""
+    actions = agent.actions
+    low, high = np.array([(each.low, each.high) for each in agent.signals.actions], float).T
+    return np.fmax(actions.low, low), np.fmin(actions.high, high)
 
 
 def rounded_inwards(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:

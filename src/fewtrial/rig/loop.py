@@ -129,9 +129,7 @@ class ControlLoop:
             self._controller = latest
         proposal = self._controller.act(observation, self.learner is not None)
         action = self.guard.apply(observation, proposal)
-        # The memory takes an action in only at the next step, so the applied one can take its place.
-        context = self._controller.context
-        context.trail[1 + len(context.observation) :][: len(action)] = action
+        self._controller.applied(action)
         return action
 
     def _step(self, action: Any) -> tuple[Any, Any, float, bool, bool]:
