@@ -93,12 +93,17 @@ def call(*command, folder):
     return done.stdout + done.stderr
 
 
-def stage(export):
-    """A new folder with the header, and a C file that gives its functions fixed names."""
+def stage(export, observations=None, actions=0, storage=""):
+    """A new folder with the header, a C file that gives its functions fixed names, and an episode to replay."""
     folder = export.path.with_name(f"build-{len(list(export.path.parent.glob('build-*')))}")
     folder.mkdir()
     shutil.copy(export.path, folder / "controller_under_test.h")
     (folder / "entry.c").write_text(_ENTRY_POINTS.replace("NAME", export.name))
+    if observations is not None:
+        words = np.array(observations, np.float32).view(np.uint32)
+        rows = ",".join("{" + ",".join(map(hex, row)) + "}" for row in words)
+        table = f"static const uint32_t observations[][{words.shape[1]}] {storage} = {{{rows}}};"
+        (folder / "observations.h").write_text(f"#define ACTIONS {actions}\n{table}\n")
     return folder
 
 
@@ -132,11 +137,7 @@ class ChipRun(NamedTuple):
 
 def run_on_chip(export, observations, actions):
     """Replay one episode's observations on the emulated chip."""
-    folder = stage(export)
-    words = np.array(observations, np.float32).view(np.uint32)
-    rows = ",".join("{" + ",".join(map(hex, row)) + "}" for row in words)
-    table = f"static const uint32_t observations[][{words.shape[1]}] = {{{rows}}};"
-    (folder / "observations.h").write_text(f"#define ACTIONS {actions}\n{table}\n")
+    folder = stage(export, observations, actions)
     (folder / "firmware.c").write_text(_FIRMWARE)
     (folder / "board.ld").write_text(_LINKER_SCRIPT)
     gcc = ["arm-none-eabi-gcc", *_CORTEX_M4F, "-O2", "-ffunction-sections", "-fdata-sections"]
@@ -148,7 +149,7 @@ def run_on_chip(export, observations, actions):
     board = "-M mps2-an386 -display none -monitor none -serial none -nic none -semihosting -icount shift=10"
     printed = call("qemu-system-arm", *board.split(), "-kernel", "firmware.elf", folder=folder)
     output = np.array([int(word, 16) for word in printed.splitlines()[-1].split()], np.uint32)
-    steps = output[2:].reshape(len(words), 2 + actions)
+    steps = output[2:].reshape(len(observations), 2 + actions)
     counts = np.rint(np.r_[output[1], steps[:, 0]] / _TICKS_PER_INSTRUCTION).astype(int)
     ram = data + bss + int(steps[:, 1].max())
     return ChipRun(int(output[0]), counts[0], counts[1:], steps[:, 2:].view(np.float32), text + data, ram)

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import fewtrial as ft
 from benchmarks.chip import closed_loop
+from benchmarks.chip_avr import AVR_TOOLS, run_on_avr
 from benchmarks.chip_builds import CROSS_TOOLS, WARNINGS, HostController, call, run_on_chip
 from fewtrial.cli import main
 from tests.toys import Tipping, make
@@ -21,7 +22,7 @@ KINDS = ["Planner", "IBRL3", "IGMNQ"]
 MEMORIES = {
     "plain": {},
     "history": {"memory": ft.History(differences=2, actions=2, observations=1), "angles": [0]},
-    "reservoir": {"memory": ft.Reservoir(units=8), "angles": [0]},
+    "reservoir": {"memory": ft.Reservoir(units=8), "angles": {0: 2.5}},
 }
 
 
@@ -72,7 +73,7 @@ def test_c_acts_as_python_does(kind, memory, tmp_path):
     in_c = np.mean([closed_loop(compiled, agent, Tipping(), seed)[0] for seed in range(10)])
     assert in_c == pytest.approx(ft.evaluate(agent, Tipping(), 10, seed=0).mean, rel=0.01)
     needed = set(call("nm", "-uj", "entry.o", folder=compiled.folder).split())
-    libm = {"sincosf", "sinf", "cosf", "expf", "sqrtf", "floorf", "rintf"}
+    libm = {"sincosf", "sinf", "cosf", "expf", "sqrtf", "floorf", "roundf"}
     assert needed <= libm | {"memcpy", "memmove", "memset", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
 
 
@@ -102,7 +103,7 @@ def test_any_actions_and_structured_observations(kind, space, tmp_path):
     both = spaces.Dict(side=spaces.Discrete(2, start=-1), x=Tipping.observation_space)
     env = gym.wrappers.TransformObservation(env, lambda x: {"side": -int(x[0] < 0), "x": x}, both)
     agent = train(kind, env, 50 if kind == "Planner" else 400)
-    compiled = build(agent, tmp_path)
+    compiled = build(agent, tmp_path, safe_action=agent.actions.low)
     assert compiled.library.self_test() == 0
     assert agreement(compiled, agent, env, lambda seen: [seen["side"], *seen["x"]]) > 0.98
 
@@ -135,7 +136,7 @@ def test_limits_saved_with_the_agent_clip_its_actions_without_rescaling_them(tmp
 
 def test_the_self_test_notices_a_changed_policy(tmp_path):
     export = ft.export_c(trained("Planner"), tmp_path / "tip.h")
-    export.path.write_text(re.sub(r"gain\[2\] = \{.*\}", "gain[2] = {0}", export.path.read_text()))
+    export.path.write_text(re.sub(r"(gain\[2\] \w+) = \{.*\}", r"\1 = {0}", export.path.read_text()))
     assert HostController(export, 1).library.self_test() > 0
 
 
@@ -168,6 +169,32 @@ def test_what_cannot_be_exported_leaves_no_file(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def driven_between(low, high):
+    space = spaces.Box(low, high, (1,), np.int64)
+    return gym.wrappers.TransformAction(Tipping(), lambda action: int(action[0] > (low + high) / 2), space)
+
+
+def test_a_planner_that_never_improved_is_refused(tmp_path):
+    agent = train("Planner", Tipping(), improves="never")
+    with pytest.raises(ValueError, match="never improved"):
+        ft.export_c(agent, tmp_path / "x.h")
+    agent.improve(0.1)
+    assert ft.export_c(agent, tmp_path / "x.h").path.exists()
+
+
+@pytest.mark.parametrize(("low", "high", "safe"), [(1000, 2000, 1500), (30, 80, 0), (-80, -30, 0)])
+def test_limits_that_leave_out_zero_need_a_safe_action(low, high, safe, tmp_path):
+    agent = train("IBRL3", driven_between(low, high), 200)
+    for wrong in (None, 3000):
+        with pytest.raises(ValueError, match="safe_action"):
+            ft.export_c(agent, tmp_path / "tip.h", safe_action=wrong)
+    assert not any(tmp_path.iterdir())
+    export = ft.export_c(agent, tmp_path / "tip.h", safe_action=safe)
+    stated = f"from {low} to {high}; safe action {safe}"
+    assert stated in str(export) and stated in export.path.read_text()
+    assert HostController(export, 1).act([np.nan, 0]) == safe
+
+
 def test_the_command_prints_the_size_and_spares_the_agent(tmp_path, capfd):
     trained("Planner").save(file := str(tmp_path / "agent"))
     assert main(["export", file, "--out", str(tmp_path / "tip.h"), "--json"]) == 0
@@ -193,3 +220,37 @@ def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, memory, tmp_path):
     assert 1000 <= run.calibration <= 1003 and run.flash > export.table_bytes and run.ram > export.state_bytes
     if kind == "Planner":
         assert run.instructions.max() <= 2000 and run.flash <= 8000 and run.ram <= 256
+
+
+needs_avr = pytest.mark.skipif(
+    not all(map(shutil.which, AVR_TOOLS)), reason="needs gcc-avr, avr-libc, arduino-core-avr and simavr"
+)
+
+
+@needs_avr
+@pytest.mark.parametrize(
+    ("kind", "memory"),
+    [*((kind, "history") for kind in KINDS), ("Planner", "reservoir"), ("Planner", "whole")],
+)
+def test_an_emulated_avr_takes_the_same_actions_from_tables_in_flash(kind, memory, tmp_path):
+    env = driven_between(-3, 3) if memory == "whole" else Tipping()
+    agent = train(kind, env) if memory == "whole" else trained(kind, memory)
+    export = ft.export_c(agent, tmp_path / "tip.h")
+    observations = closed_loop(HostController(export, 1), agent, env, 0)[1][:12]
+    controller = agent.controller()
+    run = run_on_avr(
+        export, [*observations, [np.nan, 0]], 1, "atmega2560" if kind == "IGMNQ" else "atmega328p"
+    )
+    assert kind != "IGMNQ" or export.table_bytes > 2**15  # more than one array holds
+    assert run.actions.ravel().tolist() == [*np.ravel([controller.act(x) for x in observations]), 0]
+    assert run.self_test == 0 and run.variables == export.state_bytes and run.flash > export.table_bytes
+    assert abs(run.calibration - 10_000) < 100 and run.ram < 1024
+
+
+@needs_avr
+def test_tables_beyond_an_avrs_reach_say_so(tmp_path):
+    agent = train("IBRL3", Tipping(), 6000, rho=0.001, memory=ft.History(observations=8))
+    export = ft.export_c(agent, tmp_path / "tip.h")
+    assert "too large for an AVR" in str(export)
+    with pytest.raises(RuntimeError, match="too large for an AVR"):
+        run_on_avr(export, np.zeros((1, 2)), 1)

@@ -1,8 +1,9 @@
 """The contract that every agent keeps: `reset`, `act`, `observe`, `predict` and `save`."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,8 +16,10 @@ from fewtrial.agents.memory import History, Memory
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.agent import DUE, EPISODES, LENGTH, RETURN, STEPS, TERMINATED
 from fewtrial.kernels.compiler.jit import Array, bind, specialise
-from fewtrial.options import optional_seed, whole
+from fewtrial.options import optional_seed, real, whole
 from fewtrial.signals import Signals
+
+Angles = Sequence[int] | Mapping[int, float]  # columns in radians, or each column's whole turn
 
 _JOURNAL_ROWS = 256
 _EPISODES_BEFORE_ADVICE = 5
@@ -31,6 +34,18 @@ def enlarged(array: Array, length: int, axis: int = 0) -> Array:
     return larger
 
 
+def _turns(angles: Angles, size: int) -> dict[int, float]:
+    """The whole turn of each angle column, in the columns' order."""
+    if not isinstance(angles, Mapping) and np.ndim(angles) != 1:
+        raise TypeError(
+            "angles must be a list of observation columns, such as [0], "
+            f"or give each one's whole turn, such as {{0: 360}}, not {angles!r}"
+        )
+    given = angles.items() if isinstance(angles, Mapping) else ((j, math.tau) for j in angles)
+    turns = {whole("Each of angles", j, 0, size - 1): real("A whole turn", t, 1e-9, 1e12) for j, t in given}
+    return dict(sorted(turns.items()))
+
+
 class Agent(ABC):
     """A learner, with its spaces, memory and record of episodes.
 
@@ -38,6 +53,8 @@ class Agent(ABC):
 
     Attributes:
         options: The keyword options that the agent was built with, seed included, as plain data.
+        angles: The observation columns that are angles.
+        radians: How many make one unit of each observation column; 0 if it is not an angle.
         signals: Each column's name, unit and role, and the period.
         notes: Plain data of the user's own that is saved with the agent.
     """
@@ -53,7 +70,7 @@ class Agent(ABC):
         action_space: Any,
         seed: int | None,
         memory: Memory | None = None,
-        angles: Sequence[int] = (),
+        angles: Angles = (),
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.observations, self.actions = spaces.Observations(observation_space), spaces.Actions(action_space)
@@ -62,19 +79,18 @@ class Agent(ABC):
         if memory is not None and not isinstance(memory, Memory):
             raise TypeError(f"memory must be ft.History(...) or ft.Reservoir(...), not {memory!r}")
         self.memory = memory.with_defaults(self._default_history) if isinstance(memory, History) else memory
-        if np.ndim(angles) != 1:
-            raise TypeError(f"angles must be a list of observation columns, such as [0], not {angles!r}")
-        self.angles = sorted({whole("Each of angles", j, 0, self.observations.size - 1) for j in angles})
-        is_angle = np.zeros(self.observations.size, bool)
-        is_angle[self.angles] = True
-        self.layout = (self.memory or History()).allocate(is_angle, self.actions, self.seed)
+        turns = _turns(angles, self.observations.size)
+        self.angles = list(turns)
+        self.radians = np.array([math.tau / turns.get(j, math.inf) for j in range(self.observations.size)])
+        self.layout = (self.memory or History()).allocate(self.radians, self.actions, self.seed)
         self.options: dict[str, Any] = {"seed": self.seed}
         if self.memory:
             self.options["memory"] = self.memory.to_json()
         if self.angles:
-            self.options["angles"] = self.angles
+            self.options["angles"] = self.angles if set(turns.values()) == {math.tau} else turns
         self.signals = Signals.named(self.observations.names, self.actions.names)
-        self.signals = self.signals.changed(self.angles, turn=2 * np.pi)
+        for j, turn in turns.items():
+            self.signals = self.signals.changed([j], turn=turn)
         self.notes: dict[str, Any] = {}
         self.journal = core.Journal(np.zeros(3, np.int64), np.zeros((_JOURNAL_ROWS, 3)))
         self._controller, self._predictor = Controller(self), Controller(self)
@@ -172,6 +188,11 @@ class Agent(ABC):
         """Whether each finished episode was terminated, rather than truncated."""
         return self.journal.episodes[: self.episodes, TERMINATED].astype(bool)
 
+    @property
+    def has_policy(self) -> bool:
+        """Whether learning has shaped the best action yet. Until then it is arbitrary."""
+        return self.steps > 0
+
     def summary(self) -> dict[str, Any]:
         """How much the agent has seen and how large it has grown."""
         return {"steps": self.steps, "episodes": self.episodes}
@@ -209,6 +230,8 @@ class Agent(ABC):
         options = dict(metadata["options"])
         if "memory" in options:
             options["memory"] = Memory.from_json(options["memory"])
+        if isinstance(options.get("angles"), dict):  # JSON's keys are text
+            options["angles"] = {int(j): turn for j, turn in options["angles"].items()}
         options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
         agent = cls(**options, **code)
         agent.notes |= dict(metadata["notes"])
@@ -230,7 +253,7 @@ class Agent(ABC):
         return {
             "trail": self._controller.context.trail,
             **archive.flatten(self.journal, "journal."),
-            **archive.flatten(self.layout.state, "memory.", skip=("is_angle", "scratch")),
+            **archive.flatten(self.layout.state, "memory.", skip=("radians", "scratch")),
             **archive.flatten(self.state, "state.", skip=self._scratch),
         }
 

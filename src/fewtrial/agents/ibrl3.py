@@ -1,12 +1,11 @@
 """The IBRL3 agent: allocates, grows and orders the instances that kernels/papers/ibrl3.py works on."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fewtrial import archive
-from fewtrial.agents.base import Agent, enlarged
+from fewtrial.agents.base import Agent, Angles, enlarged
 from fewtrial.agents.memory import Memory
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import aligned
@@ -32,7 +31,7 @@ class IBRL3(Agent):
         beta: That preference, as a share of a trial's length.
         levels: Into how many values each entry of a Box action is divided.
         memory: `History` or `Reservoir`, where the state is partly hidden.
-        angles: The observation columns that wrap at 2 pi.
+        angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as `{0: 360}`.
         seed: Fixes all of the agent's randomness.
     """
 
@@ -50,7 +49,7 @@ class IBRL3(Agent):
         beta: float = 0.5,
         levels: int = 3,
         memory: Memory | None = None,
-        angles: Sequence[int] = (),
+        angles: Angles = (),
         seed: int | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, seed, memory, angles)
@@ -95,6 +94,10 @@ class IBRL3(Agent):
         m = self.state
         y, i = np.nonzero(np.arange(m.preferences.shape[1]) < m.counts[0][:, None])
         return m.points[y, : m.columns, i], m.choices[y], m.preferences[y, i]
+
+    @property
+    def has_policy(self) -> bool:
+        return self.n_instances > 0
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"instances": self.n_instances}

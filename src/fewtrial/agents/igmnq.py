@@ -1,13 +1,12 @@
 """The IGMNQ agent: settles the options and allocates what kernels/papers/igmnq.py works on."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fewtrial import archive
-from fewtrial.agents.base import Agent, enlarged
+from fewtrial.agents.base import Agent, Angles, enlarged
 from fewtrial.agents.memory import Memory
 from fewtrial.kernels.compiler.jit import Array, bind
 from fewtrial.kernels.mixture import state as mixture_state
@@ -66,7 +65,7 @@ class IGMNQ(Agent):
         per_action: Keep a mixture for each action, instead of one that has the action as an input.
         levels: Into how many values each entry of a Box action is divided.
         memory: `History` or `Reservoir`, where the state is partly hidden.
-        angles: The observation columns that wrap at 2 pi.
+        angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as `{0: 360}`.
         seed: Fixes all of the agent's randomness.
     """
 
@@ -94,7 +93,7 @@ class IGMNQ(Agent):
         per_action: bool | None = None,
         levels: int = 3,
         memory: Memory | None = None,
-        angles: Sequence[int] = (),
+        angles: Angles = (),
         seed: int | None = None,
     ) -> None:
         given = dict(locals())
@@ -156,6 +155,10 @@ class IGMNQ(Agent):
     def compile(self) -> None:
         super().compile()
         bind(igmnq.back_up, self.state)
+
+    @property
+    def has_policy(self) -> bool:
+        return self.n_components > 0
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"components": self.n_components}

@@ -31,7 +31,8 @@ class Memory(ABC):
     kernels: ClassVar[dict[str, Callable[..., Any]]]  # perceive, remember and adapt: see kernels/agent.py
 
     @abstractmethod
-    def allocate(self, is_angle: Array, actions: Actions, seed: int) -> Layout: ...
+    def allocate(self, radians: Array, actions: Actions, seed: int) -> Layout:
+        """`radians` holds those in one unit of each observation column, or 0 if it is not an angle."""
 
     def to_json(self) -> dict[str, Any]:
         return {"type": type(self).__name__, **asdict(self)}
@@ -76,12 +77,14 @@ class History(Memory):
     def with_defaults(self, defaults: "History") -> "History":
         return replace(defaults, **self._given())
 
-    def allocate(self, is_angle: Array, actions: Actions, seed: int) -> Layout:
+    def allocate(self, radians: Array, actions: Actions, seed: int) -> Layout:
         counts = (self.observations or 0, self.differences or 0, self.actions or 0)
-        window = history.Window(is_angle, action_scaling(actions), *counts)
-        size, action_size = len(is_angle), window.actions * actions.size
+        window = history.Window(radians.astype(float), action_scaling(actions), *counts)
+        size, action_size = len(radians), window.actions * actions.size
         past = max(window.observations, window.differences) * size + action_size
-        features = (1 + window.observations) * (size + int(is_angle.sum())) + window.differences * size
+        features = (1 + window.observations) * (
+            size + int(np.count_nonzero(radians))
+        ) + window.differences * size
         return Layout(window, past + (past > 0), features + action_size)
 
 
@@ -113,9 +116,9 @@ class Reservoir(Memory):
         object.__setattr__(self, "radius", real("radius", self.radius, 0, 1))
         object.__setattr__(self, "drive", real("drive", self.drive, 0, 10))
 
-    def allocate(self, is_angle: Array, actions: Actions, seed: int) -> Layout:
-        window, past, inputs = History(differences=1, actions=1).allocate(is_angle, actions, seed)
-        columns, regressors = len(is_angle), inputs + self.units
+    def allocate(self, radians: Array, actions: Actions, seed: int) -> Layout:
+        window, past, inputs = History(differences=1, actions=1).allocate(radians, actions, seed)
+        columns, regressors = len(radians), inputs + self.units
         size = regressors + columns
         network = reservoir.Network(
             window=window,

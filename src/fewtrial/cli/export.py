@@ -25,7 +25,7 @@ def export(
     Args:
         out: The header, such as pendulum.h.
         name: Begins each C name, as in pendulum_act. The default is made from the header's name.
-        safe_action: Returned for NaN input, such as 0,0. The default is the action nearest to zero.
+        safe_action: What a broken observation gives, such as 0,0. Needed unless 0 is within the limits.
     """
     flags.require_distinct(out, file)
     safe = None if safe_action is None else flags.number_list(safe_action)

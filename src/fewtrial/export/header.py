@@ -14,12 +14,14 @@ import numpy as np
 import fewtrial
 from fewtrial import archive
 from fewtrial.agents.base import Agent
+from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.export import tables, vectors
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.rig.limits import action_limits, rounded_inwards, safe_vector
+from fewtrial.rig.limits import action_limits, per_entry, rounded_inwards, safe_vector
 from fewtrial.signals import labels
 
 MAX_TABLE_BYTES = 2**24
+_AVR_TOTAL_BYTES = 60_000  # what 16-bit addresses reach, less room for the self-test and a sketch
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,23 @@ class ExportReport:
     name: str  # which begins each of its C names
     table_bytes: int  # constants, in flash
     state_bytes: int  # RAM between two actions
+    fits_avr: bool  # whether an AVR with enough flash can address the tables
+    actions: list[str]  # the name of each entry of the action, for the three lists below
+    low: list[float]
+    high: list[float]
+    safe_action: list[float]  # what a broken observation gives
+
+    def limits(self, entry: int) -> str:
+        return f"from {self.low[entry]:g} to {self.high[entry]:g}; safe action {self.safe_action[entry]:g}"
 
     def __str__(self) -> str:
-        return (
-            f"Wrote {self.path}, with {self.name}_reset, {self.name}_act and {self.name}_self_test.\n"
-            f"Size: {self.table_bytes:,} bytes of tables and {self.state_bytes:,} of state, besides the code."
-        )
+        lines = [
+            f"Wrote {self.path}, with {self.name}_reset, {self.name}_act and {self.name}_self_test.",
+            *(f"{label}: {self.limits(i)}." for i, label in enumerate(self.actions)),
+            "A broken observation gives the safe action. Check that it leaves your machine at rest.",
+            f"Size: {self.table_bytes:,} bytes of tables and {self.state_bytes:,} of state, besides the code.",
+        ]
+        return "\n".join(lines if self.fits_avr else [*lines, "That is too large for an AVR."])
 
 
 def export_c(
@@ -45,19 +58,30 @@ def export_c(
 
     Args:
         name: Begins each C name, as in `pendulum_act`. The default is made from the file's name.
-        safe_action: Returned for NaN or infinite input. The default is the action nearest to zero.
+        safe_action: What a broken observation gives: an action within the limits, or 0. The default is 0,
+            but only where that lies within the limits.
     """
     learner, features = tables.learner(agent)
-    if len(features) == 0:
-        raise ValueError("This agent has seen no steps yet; train it before exporting it")
     memory, name = tables.memory(agent), _identifier(Path(path).stem if name is None else name)
-    size = 4 * sum(table.size for part in (learner, memory) for table in part.tables.values())
+    sizes = [4 * table.size for part in (learner, memory) for table in part.tables.values()]
+    size = sum(sizes)
     if size > MAX_TABLE_BYTES:
         raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
-    report = ExportReport(Path(path), name, size, 4 + 4 * memory.constants["floats"])
     (inputs, sources, categories), signals = _inputs(agent), agent.signals
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
     least, most = rounded_inwards(*action_limits(agent), np.float32)
+    safe = _safe_action(agent, safe_action, least, most)
+    report = ExportReport(
+        Path(path),
+        name,
+        table_bytes=size,
+        state_bytes=4 + 4 * memory.constants["floats"],
+        fits_avr=max(sizes) <= tables.AVR_TABLE_BYTES and size <= _AVR_TOTAL_BYTES,
+        actions=_comments(labels(signals.actions)),
+        low=least.tolist(),
+        high=most.tolist(),
+        safe_action=safe.tolist(),
+    )
     tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
     text = (
         _environment()
@@ -70,7 +94,8 @@ def export_c(
             learner=learner,
             memory=memory,
             inputs=_comments(labels(signals.observations) if len(inputs) == len(sources) else inputs),
-            outputs=_comments(labels(signals.actions)),
+            outputs=report.actions,
+            turns=FeatureMap(agent).turns,
             period=signals.period,
             columns=[
                 (int(i), None if np.isnan(value) else value)
@@ -80,7 +105,7 @@ def export_c(
             high=high,
             least=least,
             most=most,
-            safe=np.clip(0 if safe_action is None else safe_vector(agent.actions, safe_action), low, high),
+            safe=safe,
             tested=(tested * np.nan_to_num(categories, nan=1)) @ np.eye(len(inputs))[sources],
             expected=expected,
             tolerance=np.minimum(vectors.TOLERANCE * (high - low), 0.5 if agent.actions.integer else np.inf)
@@ -90,6 +115,23 @@ def export_c(
     with archive.replacing(path) as file:
         file.write(text.encode("ascii"))
     return report
+
+
+def _safe_action(agent: Agent, given: Any, low: Array, high: Array) -> Array:
+    """The nearest limit is no default: it is full speed for a servo, and keeps a heater on."""
+    actions = agent.actions
+    if given is None:
+        for i in np.flatnonzero((low > 0) | (high < 0)):
+            raise ValueError(
+                f"{agent.signals.actions[i].label} runs from {low[i]:g} to {high[i]:g}, which leaves out 0. "
+                "Give safe_action (--safe-action): the action that leaves the machine at rest, for when a "
+                "sensor breaks."
+            )
+        given = 0
+    safe = per_entry(actions, "safe_action", given)
+    off = (safe == 0) & (not actions.categorical)  # a log's range may well leave out "off"
+    safe_vector(actions, np.where(off, actions.low, safe).tolist() if off.any() else given)
+    return np.where(off, 0.0, np.clip(safe, *rounded_inwards(actions.low, actions.high, np.float32)))
 
 
 def _ascii(text: Any) -> str:
@@ -136,9 +178,9 @@ def _literal(value: Any) -> str:
 
 
 def _table(values: Array, name: str) -> str:
-    """A definition of a constant C array, of one or two dimensions, inside a function."""
+    """A definition of a constant C array, of one or two dimensions, inside a function. See flash.h.jinja."""
     kind, show = ("int32_t", str) if values.dtype.kind == "i" else ("float", _literal)
-    head = f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} = {{"
+    head = f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} FEWTRIAL_FLASH = {{"
     rows = [", ".join(map(show, row)) for row in np.atleast_2d(values)]
     if values.ndim == 1 and len(head) + len(rows[0]) < 104:
         return f"{head}{rows[0]}}};"

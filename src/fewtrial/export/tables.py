@@ -18,6 +18,7 @@ from fewtrial.kernels.memory import reservoir
 from fewtrial.kernels.mixture import state as mixture_state
 from fewtrial.kernels.planner import policy
 
+AVR_TABLE_BYTES = 2**15 - 1  # avr-gcc's largest object
 _STEEPEST = 1e18  # its square is still a float
 
 
@@ -38,8 +39,19 @@ def is_constant(rows: Array) -> Array:
     return np.ptp(rows, axis=0) <= 1e-12 * np.abs(rows[0])
 
 
+def _rows(rows: Array) -> dict[str, Array]:
+    """The tables of rows.h.jinja: a second takes the rows that an AVR cannot hold in one."""
+    most = max(AVR_TABLE_BYTES // (4 * rows.shape[1]), 1)
+    return {"rows": rows[:most], "more_rows": rows[most:]}
+
+
 def learner(agent: Agent) -> tuple[Part, Array]:
     """The policy, and rows of features that are typical of what it has seen."""
+    if isinstance(agent, Planner | IBRL3 | IGMNQ) and not agent.has_policy:
+        raise ValueError(
+            f"This {type(agent).__name__} has never improved its policy in its {agent.steps} steps, so its "
+            "actions are arbitrary; train it further before exporting it"
+        )
     if isinstance(agent, Planner):
         return _planner(agent), agent.experience.features
     if isinstance(agent, IBRL3):
@@ -67,19 +79,15 @@ def _centred(points: Array) -> tuple[Array, Array]:
 
 def _ibrl3(agent: IBRL3) -> Part:
     points, _, preferences = agent.instances()
-    if len(points) == 0:
-        raise ValueError("This IBRL3 has no instances yet; let it finish a trial before exporting it")
     state = agent.state
     origin, points = _centred(points)
     gain = np.minimum(np.sqrt(state.weights[: points.shape[1]]), _STEEPEST)
-    tables = {"origin": origin, "gain": gain, "instances": np.column_stack([points * gain, preferences])}
+    tables = {"origin": origin, "gain": gain, **_rows(np.column_stack([points * gain, preferences]))}
     tables |= {"first": np.r_[0, np.cumsum(state.counts[0])], "choices": state.choices}
     return Part("ibrl3", tables, {"expected": state.expected.item()})
 
 
 def _igmnq(agent: IGMNQ, means: Array) -> Part:
-    if len(means) == 0:
-        raise ValueError("This IGMNQ has no components yet; train it before exporting it")
     mixtures, size = mixture_state.unstack(agent.state.mixtures), means.shape[1] - 1
     origin, centres = _centred(means[:, :size])
     spread = np.abs(centres).max(axis=0)
@@ -101,7 +109,7 @@ def _igmnq(agent: IGMNQ, means: Array) -> Part:
             np.clip(whiteners[:, *np.tril_indices(size)], -_STEEPEST, _STEEPEST),
         ]
     )
-    tables = {"origin": origin, "gain": 1 / scale, "components": components, "choices": agent.choices}
+    tables = {"origin": origin, "gain": 1 / scale, "choices": agent.choices, **_rows(components)}
     tables["first"] = np.r_[0, np.cumsum([mixture_state.count(each) for each in mixtures])]
     return Part(
         "igmnq", tables, {"inputs": size, "empty": -level / unit, "shared": size > agent.layout.feature_size}

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.controller import Controller
+from fewtrial.agents.planner.features import FeatureMap
 from fewtrial.export.tables import is_constant, single
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.rig.limits import action_limits
@@ -25,7 +26,7 @@ def episode(agent: Agent, features: Array, categorical: Array) -> tuple[Array, A
     """
     rng, flat = np.random.default_rng(0), copy.copy(agent)
     flat.observations = Observations(Box(-np.inf, np.inf, (agent.observations.size,), np.float64))
-    seen = _observations(agent, features)
+    seen = FeatureMap(agent).observations(features)
     nudge = _NUDGE * seen.std(axis=0) * ~(categorical | is_constant(seen))
     span = np.maximum(agent.actions.high - agent.actions.low, 1e-300)
     twins = [Controller(flat) for _ in range(_TWINS)]
@@ -58,13 +59,3 @@ def _act(controller: Controller, trail: Array, observation: Array, limits: tuple
     action = np.clip(np.ravel(controller.act(observation)).astype(float), *limits)
     controller.applied(action)
     return action
-
-
-def _observations(agent: Agent, features: Array) -> Array:
-    """Features begin with the observation, each angle as its cosine and sine."""
-    columns, at = [], 0
-    for j in range(agent.observations.size):
-        turns = j in agent.angles
-        columns.append(np.arctan2(features[:, at + 1], features[:, at]) if turns else features[:, at])
-        at += 1 + turns
-    return np.column_stack(columns)

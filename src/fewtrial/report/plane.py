@@ -45,6 +45,7 @@ class Plane:
         self._circles = _circles(seen, numeric)
         self._free = [j for j in numeric if j - 1 not in self._circles]
         self.is_angle = np.isin(np.arange(size + 1), [*agent.angles, *self._circles])
+        self._turns = np.r_[FeatureMap(agent).turns, 2 * np.pi]
         self.names = _names(labels(self.signals.observations), self._circles)
 
         self.path = self._polar(np.column_stack([episode, np.zeros(len(episode))]))
@@ -65,12 +66,13 @@ class Plane:
         return self._polar(np.column_stack([observations, knowledge.change(self.agent, features)]))
 
     def difference(self, a: Array, b: Array) -> Array:
-        return np.where(self.is_angle, wrapped(a - b), a - b)
+        return np.where(self.is_angle, wrapped(a - b, self._turns), a - b)
 
     def line(self) -> Array:
         """The recording in the pair, with NaN wherever an angle wraps, so that no line crosses the map."""
         path = self.path[:, self.pair]
-        jumps = ((np.abs(np.diff(path, axis=0)) > np.pi) & self.is_angle[self.pair]).any(axis=1)
+        half = np.where(self.is_angle, self._turns / 2, np.inf)[self.pair]
+        jumps = (np.abs(np.diff(path, axis=0)) > half).any(axis=1)
         return np.insert(path, 1 + np.flatnonzero(jumps), np.nan, axis=0)
 
     def actions(self, rows: Array) -> Array:
@@ -90,7 +92,7 @@ class Plane:
     def _polar(self, rows: Array) -> Array:
         for j in self._circles:
             rows[:, j], rows[:, j + 1] = np.arctan2(rows[:, j + 1], rows[:, j]), 0
-        return np.where(self.is_angle, wrapped(rows), rows)
+        return np.where(self.is_angle, wrapped(rows, self._turns), rows)
 
     def _chosen(self, columns: Sequence[int | str]) -> list[int]:
         pair = [j - (j - 1 in self._circles) for j in map(self.signals.column, columns)]

@@ -85,9 +85,7 @@ def plot_prediction(
         observation_from(agent, truth[0]), [agent.actions.read(row) for row in actions]
     )
     mean, band = np.vstack([truth[0], predicted.mean]), 2 * np.vstack([0 * truth[0], predicted.std])
-    truth = truth.copy()
-    for path in (mean, truth):
-        path[:, agent.angles] = np.unwrap(path[:, agent.angles], axis=0)
+    mean, truth = map(agent.feature_map.unwrapped, (mean, truth))
     shown = _shown(signals, columns)
     axes = _stacked_axes(axes, len(shown))
     for ax, j in zip(axes, shown, strict=True):

@@ -101,6 +101,5 @@ def imagined(agent: "Planner", steps: int = _IMAGINED_STEPS) -> Recording:
         actions.append(np.ravel(controller.act(observation_from(agent, observations[-1]))))
         # From the start each time, since the model's state includes the memory's columns.
         observations.append(predict(model, features, start, np.array(actions, float))[-1])
-    path = np.array(observations)
-    path[:, agent.angles] = np.unwrap(path[:, agent.angles], axis=0)  # or a goal at pi would seem to jump
+    path = features.unwrapped(np.array(observations))  # or a goal at pi would seem to jump
     return Recording(path, np.array(actions, float), agent.signals)

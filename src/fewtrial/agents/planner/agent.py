@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from fewtrial import archive
-from fewtrial.agents.base import Agent
+from fewtrial.agents.base import Agent, Angles
 from fewtrial.agents.memory import History, Memory
 from fewtrial.agents.planner import schedule
 from fewtrial.agents.planner.experience import CAPACITY, ActionCodes, Experience, thinned
@@ -43,7 +43,7 @@ class Planner(Agent):
         improves: When the policy is improved: every so many "steps", only between "episodes", or "never"
             unless `improve` is called. It can be changed later.
         memory: `History` or `Reservoir`, where the state is partly hidden or actions are delayed.
-        angles: The observation columns that wrap at 2 pi.
+        angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as `{0: 360}`.
         seed: Fixes all of the agent's randomness.
     """
 
@@ -61,7 +61,7 @@ class Planner(Agent):
         reward: Callable[[Array, Array], Array] | None = None,
         improves: str = "steps",
         memory: Memory | None = None,
-        angles: Sequence[int] = (),
+        angles: Angles = (),
         seed: int | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, seed, memory, angles)
@@ -125,6 +125,10 @@ class Planner(Agent):
         """The best policy's centre, scale and weights (rows, 1 + features), as kernels/planner/policy.py uses them."""
         centre, scale = self.state.scaling.copy()
         return centre, scale, self.state.weights[:, BEST].astype(float).reshape(-1, len(centre) + 1)
+
+    @property
+    def has_policy(self) -> bool:
+        return bool(self.state.counts[IMPROVED_AT])
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"instances": int(self.state.counts[STORED])}

@@ -12,9 +12,9 @@ from fewtrial.kernels.compiler.jit import Array, specialise
 from fewtrial.spaces import numbers, require_finite
 
 
-def wrapped(angles: Array) -> Array:
-    """The same angles, within [-pi, pi)."""
-    return (angles + np.pi) % (2 * np.pi) - np.pi
+def wrapped(angles: Array, turn: Array | float = 2 * np.pi) -> Array:
+    """The same angles, within half a turn of zero."""
+    return (angles + turn / 2) % turn - turn / 2
 
 
 class FeatureMap:
@@ -22,24 +22,33 @@ class FeatureMap:
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self.is_angle = np.isin(np.arange(agent.observations.size), agent.angles)
+        self.is_angle = agent.radians > 0
+        self._radians = np.where(self.is_angle, agent.radians, 1.0)
+        self.turns = 2 * np.pi / self._radians  # of the columns that are angles
         self._column = np.cumsum(1 + self.is_angle) - 1 - self.is_angle
         self.circles = [(int(j), int(j) + 1) for j in self._column[self.is_angle]]
 
     def observations(self, features: Array) -> Array:
-        """The observations (..., columns) that these features stand for, with angles in [-pi, pi]."""
+        """The observations (..., columns) that these features stand for, with angles within half a turn."""
         values = features[..., self._column]
         for j in np.flatnonzero(self.is_angle):
-            values[..., j] = np.arctan2(features[..., self._column[j] + 1], values[..., j])
+            values[..., j] = np.arctan2(features[..., self._column[j] + 1], values[..., j]) / self._radians[j]
         return values
 
     def difference(self, a: Array, b: Array) -> Array:
         """a - b for observations, the short way round for angles."""
-        return np.where(self.is_angle, wrapped(a - b), a - b)
+        return np.where(self.is_angle, wrapped(a - b, self.turns), a - b)
+
+    def unwrapped(self, path: Array) -> Array:
+        """Successive observations (steps, columns), with angles that run on past a whole turn."""
+        path = path.copy()
+        for j in np.flatnonzero(self.is_angle):
+            path[:, j] = np.unwrap(path[:, j], period=self.turns[j])
+        return path
 
     def goal(self, goal: Sequence[float | None]) -> Array:
         """A goal as features, with NaN for those that do not matter."""
-        values = numbers(goal, self.is_angle.shape, "goal")
+        values = numbers(goal, self.is_angle.shape, "goal") * self._radians
         if np.isnan(values).all() or np.isinf(values).any():
             raise ValueError(
                 f"goal needs a finite value for at least one column, and None for the rest: {goal}"

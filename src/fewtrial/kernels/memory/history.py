@@ -2,8 +2,8 @@
 
 In order: the observation; earlier observations; differences of successive observations; earlier actions.
 Each group runs from newest to oldest. In an observation, an angle becomes its cosine and sine; in a
-difference, it is wrapped to [-pi, pi]. Actions are scaled to [-1, 1]. Before an episode's first step the
-plant is taken to have stood still, under the middle action.
+difference, it is wrapped to half a turn either way. Actions are scaled to [-1, 1]. Before an episode's first
+step the plant is taken to have stood still, under the middle action.
 
 `past` holds [has a step been remembered?, earlier observations, earlier actions], or nothing at all if the
 window is empty.
@@ -16,7 +16,7 @@ from fewtrial.kernels.compiler.jit import Array, inline_kernel
 
 
 class Window(NamedTuple):
-    is_angle: Array  # per observation column
+    radians: Array  # in one unit of each observation column; 0 if it is not an angle
     action_scaling: Array  # (2, actions): middle, and 1 / half the range
     observations: int
     differences: int
@@ -29,11 +29,18 @@ def wrap(angle: float) -> float:
 
 
 @inline_kernel
-def embed(is_angle: Array, observation: Array, features: Array, at: int) -> int:
+def shortest(change: float, radians: float) -> float:
+    """A column's change, the short way round if it is an angle."""
+    return wrap(change * radians) / radians if radians else change
+
+
+@inline_kernel
+def embed(radians: Array, observation: Array, features: Array, at: int) -> int:
     """Write an observation into `features` from position `at`, and return the position after it."""
-    for j in range(len(is_angle)):
-        if is_angle[j]:
-            features[at], features[at + 1] = math.cos(observation[j]), math.sin(observation[j])
+    for j in range(len(radians)):
+        if radians[j]:
+            angle = observation[j] * radians[j]
+            features[at], features[at + 1] = math.cos(angle), math.sin(angle)
             at += 2
         else:
             features[at] = observation[j]
@@ -44,16 +51,16 @@ def embed(is_angle: Array, observation: Array, features: Array, at: int) -> int:
 @inline_kernel
 def perceive(window: Window, past: Array, observation: Array, features: Array) -> None:
     size = len(observation)
-    at = embed(window.is_angle, observation, features, 0)
+    at = embed(window.radians, observation, features, 0)
     if len(past) == 0:
         return
     for lag in range(window.observations):
-        at = embed(window.is_angle, past[1 + lag * size :] if past[0] else observation, features, at)
+        at = embed(window.radians, past[1 + lag * size :] if past[0] else observation, features, at)
     for lag in range(window.differences):
         for j in range(size):
             newer = past[1 + (lag - 1) * size + j] if lag else observation[j]
             change = newer - past[1 + lag * size + j] if past[0] else 0.0
-            features[at] = wrap(change) if window.is_angle[j] else change
+            features[at] = shortest(change, window.radians[j])
             at += 1
     for i in range(len(features) - at):
         features[-1 - i] = past[-1 - i]

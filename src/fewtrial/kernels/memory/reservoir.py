@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from fewtrial.kernels.agent import saturated
 from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel, vector_kernel
-from fewtrial.kernels.memory.history import Window, wrap
+from fewtrial.kernels.memory.history import Window, shortest
 from fewtrial.kernels.memory.history import perceive as perceive_window
 from fewtrial.kernels.memory.history import remember as remember_window
 from fewtrial.kernels.mixture.component import decompose
@@ -124,7 +124,7 @@ def adapt(net: Network, past: Array, observation: Array, next_observation: Array
     last_change = inputs - net.window.action_scaling.shape[1] - size
     for j in range(size):
         change = next_observation[j] - observation[j]
-        e[inputs + units + j] = (wrap(change) if net.window.is_angle[j] else change) - e[last_change + j]
+        e[inputs + units + j] = shortest(change, net.window.radians[j]) - e[last_change + j]
     net.counts[ROWS] += 1
     # Row t weighs in proportion to t, so those gathered under the first, rough scaling soon cease to count.
     w = 2.0 / (net.counts[ROWS] + 1.0)

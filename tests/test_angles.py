@@ -1,0 +1,43 @@
+"""Angles in any unit: an agent that works in degrees does what one in radians does."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import fewtrial as ft
+from tests.toys import Tipping, make
+
+DEGREES = np.array([180 / np.pi, 1])
+
+
+@pytest.mark.parametrize("memory", [ft.History(1, 0, 0), ft.Reservoir(units=4)])
+@pytest.mark.parametrize("turn", [360, 4096, 1])
+def test_an_angle_of_any_turn_wraps_there_also_after_loading(memory, turn, tmp_path):
+    make(ft.IBRL3, Tipping(), memory=memory, angles={1: turn}).save(tmp_path / "agent")
+    agent = ft.load(tmp_path / "agent")
+    assert agent.options["angles"] == {1: turn} and agent.angles == [1]
+    assert [each.turn for each in agent.signals.observations] == [None, turn]
+    controller = agent.controller()
+    for share in (0.95, 0.25):
+        controller.act([3, share * turn])
+    np.testing.assert_allclose(controller.context.features, [3, 0, 1, 0, 0.3 * turn], atol=1e-9)
+
+
+def test_a_planner_takes_its_goal_and_gives_its_predictions_in_degrees():
+    plain = gym.make("fewtrial/PendulumSwingUp-v0", observe_velocity=True)
+    env = gym.wrappers.TransformObservation(plain, lambda x: x * DEGREES, None)
+    in_radians = make(ft.Planner, plain, angles=[0], goal=[0.5, None], improves="never")
+    in_degrees = make(ft.Planner, env, angles={0: 360}, goal=[np.degrees(0.5), None], improves="never")
+    ft.train(in_radians, plain, 200, seed=0)
+    ft.train(in_degrees, env, 200, seed=0)
+    start, actions = np.array([2.9, 3.0]), [plain.action_space.sample() * 0] * 5
+    expected = in_radians.simulate(start, actions).mean * DEGREES
+    np.testing.assert_allclose(in_degrees.simulate(start * DEGREES, actions).mean, expected, atol=0.5)
+    goal = in_degrees.feature_map.goal(in_degrees.options["goal"])
+    np.testing.assert_allclose(goal[:2], [np.cos(0.5), np.sin(0.5)])
+
+
+@pytest.mark.parametrize("angles", [{0: 0}, {0: np.nan}, {0: "360"}, {2: 360}, {"x": 360}, 0])
+def test_a_wrong_turn_or_column_is_refused(angles):
+    with pytest.raises((TypeError, ValueError), match=r"turn|angles"):
+        make(ft.IBRL3, Tipping(), angles=angles)
