@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 
 import fewtrial as ft
 from fewtrial.cli import main
-from fewtrial.logs import reading, resampling, segments
 from fewtrial.logs.columns import Columns
+from fewtrial.logs.record import load
 from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:The goal lies", "ignore:Even in its own model")
@@ -164,8 +164,9 @@ def test_lines_after_an_open_quotation_mark_are_counted(tmp_path):
     lines = write(tmp_path / "a.csv", lag(100)).read_text().splitlines()
     lines[61] = '"' + lines[61]
     (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
-    _, report = fit_lag(tmp_path / "a.csv")
-    assert report.rows == 100 and report.rows_left_out["within quotation marks"] >= 39
+    with pytest.warns(UserWarning, match="left out"):
+        _, report = fit_lag(tmp_path / "a.csv")
+    assert report.rows == 100 and report.rows_left_out["empty or unreadable"] >= 39
 
 
 LAWS = {
@@ -239,9 +240,7 @@ def test_mistakes_are_named(change, options, message):
     st.floats(0.5, 6),
 )
 def test_any_clock_gives_steps_of_about_one_period(intervals, period):
-    time = np.cumsum([1] * 90 + intervals, dtype=float)
-    log = reading.read({"time": time, "x": time, "u": time}, Columns(["x"], ["u"]))
-    runs = segments.split(log, period, segments.Tally())
-    steps = resampling.resample(runs, runs, period)
+    time = np.cumsum([1] * 130 + intervals, dtype=float)
+    steps = load({"time": time, "x": time, "u": time}, Columns(["x"], ["u"]), period, smoothing=0).steps
     assert steps.following - steps.state == pytest.approx(period, rel=0.31)
     assert np.all(steps.action <= steps.following) and steps.rows.sum() <= len(time)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fewtrial.logs import reading
 from fewtrial.logs.columns import Columns
-from fewtrial.logs.reading import read
+from fewtrial.logs.reading import sources, tables
+from fewtrial.logs.tally import Tally
 
 ROWS = np.round(np.c_[np.arange(60) * 0.125, np.random.default_rng(0).normal(0, 3, (60, 2))], 4)
 CLEAN = "time,x pos,u\n" + "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -42,13 +42,16 @@ FORMS = {
 }
 
 
+def read(source, columns):
+    return next(sources.read_all(source, columns, None, Tally()))
+
+
 def load(tmp_path, text, columns=COLUMNS, name="log.csv"):
     (tmp_path / name).write_bytes(text.encode())
     return read(tmp_path / name, columns)
 
 
 def assert_clean(log):
-    assert log.quoted == 0
     assert np.c_[log.time - log.time[0], log.state, log.action] == pytest.approx(ROWS, abs=1e-6)
 
 
@@ -111,10 +114,10 @@ def test_another_encoding_is_refused_with_the_way_out(tmp_path):
 
 def test_oversized_logs_are_refused(tmp_path, monkeypatch):
     with open(tmp_path / "huge.csv", "wb") as file:
-        file.truncate(reading.MAX_BYTES + 1)
+        file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="limit is 4 GiB"):
-        reading.check_size([tmp_path / "huge.csv"])
+        tables.check_size([tmp_path / "huge.csv"])
     (tmp_path / "huge.csv").unlink()
-    monkeypatch.setattr(reading, "MAX_ROWS", 59)
+    monkeypatch.setattr(tables, "MAX_ROWS", 59)
     with pytest.raises(ValueError, match="limit of 59 rows"):
         load(tmp_path, CLEAN)

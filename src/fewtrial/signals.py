@@ -91,6 +91,11 @@ class Signals:
         """The observation columns that have this role."""
         return [j for j, each in enumerate(self.observations) if each.role == role]
 
+    @property
+    def turns(self) -> dict[int, float]:
+        """A whole turn for each observation column that is an angle."""
+        return {j: each.turn for j, each in enumerate(self.observations) if each.turn}
+
     def column(self, wanted: int | str) -> int:
         """The observation column with this number, or this name, with or without its unit."""
         if not isinstance(wanted, str):

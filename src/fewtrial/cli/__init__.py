@@ -84,6 +84,8 @@ def _mistake(error: Exception) -> str | None:
         return f"{type(error).__name__}: {error} ({place})"
     if breaks_gymnasium_rules(error):
         return f"The environment does not follow Gymnasium's API: {str(error) or 'a method is missing'}"
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use less data, or close other programs"
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, ValueError | TypeError | OSError) else None

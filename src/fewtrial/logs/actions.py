@@ -10,9 +10,9 @@ from fewtrial.kernels.compiler.jit import Array
 _FEW_LEVELS = 5
 
 
-def continuous(applied: Array, bounds: Array) -> spaces.Box:
-    """`bounds` is (entries, 2), and NaN where the range in the logs is to serve."""
-    bounds = np.where(np.isnan(bounds), np.c_[applied.min(axis=0), applied.max(axis=0)], bounds)
+def continuous(logged: Array, bounds: Array) -> spaces.Box:
+    """Both are (entries, 2). `bounds` is NaN where the `logged` range is to serve."""
+    bounds = np.where(np.isnan(bounds), logged, bounds)
     return spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64)
 
 

@@ -1,17 +1,31 @@
-"""Which columns are wanted, and where a log's header has them."""
+"""What is asked of the logs: which columns, and how to read what a file leaves open."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from fewtrial.logs import cells
+import numpy as np
 
+from fewtrial.options import one_of, real
+
+Name = str | int  # a log without a header has the columns 1, 2, 3 and so on
+Names = Name | Sequence[Name]
 EPISODE = "episode"  # as `ft.run` names it. Steps across a reset would spoil the model unnoticed.
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The names under which a log holds each thing. Without `time`, rows are one period apart."""
+    """The names under which a log holds each thing. `Columns.checked` takes them as users give them.
+
+    Attributes:
+        time: Without one, rows are one period apart.
+        time_unit: Of a numeric time. None takes it from the header, and otherwise seconds.
+        disturbances: Measured inputs that the controller does not set.
+        angles: For each angle, a whole turn; or None to take that from the header's unit, else radians.
+        header: Names for all the columns of a file that has no header.
+        time_format: As `strptime` takes it, for dates that could be read in two ways.
+        decimal: The decimal mark, for numbers that could be read in two ways.
+    """
 
     state: Sequence[str]
     action: Sequence[str]
@@ -19,51 +33,71 @@ class Columns:
     reward: str | None = None
     episode: str | None = None
     failure: str | None = None
-    time_unit: str = "s"
+    time_unit: str | None = None
+    disturbances: Sequence[str] = ()
+    angles: Mapping[str, float | None] = field(default_factory=dict)
+    header: Sequence[str] = ()
+    time_format: str | None = None
+    decimal: str | None = None
 
-    def wanted(self) -> list[tuple[str, str]]:
-        """Each name with the kind of its cells."""
-        kinds = (cells.CLOCK, cells.NUMBER, cells.LABEL, cells.FLAG)
-        optional = zip((self.time, self.reward, self.episode, self.failure), kinds, strict=True)
-        return [(name, cells.NUMBER) for name in (*self.state, *self.action)] + [
-            (name, kind) for name, kind in optional if name is not None
-        ]
+    def __post_init__(self) -> None:
+        _names("The columns", self.wanted)
+        for name, turn in self.angles.items():
+            one_of("angle column", name, self.observed)
+            if turn is not None:
+                real(f"A whole turn of {name!r}", turn, 1e-9, 1e12)
+        if self.decimal is not None:
+            one_of("decimal mark", self.decimal, (".", ","))
+        for option in ("time_unit", "time_format"):
+            if not isinstance(getattr(self, option), str | None):
+                raise TypeError(f"{option} must be text, not {getattr(self, option)!r}")
 
-    def found_in(self, header: list[str], source: str) -> list[tuple[int, str, str]]:
-        """The place, name and kind of each wanted column, and of an EPISODE column if none was named."""
-        found: dict[int, tuple[str, str]] = {}
-        for name, kind in self.wanted():
-            if (place := _place(header, name, source)) in found:
-                raise ValueError(f"{source}: {found[place][0]!r} and {name!r} are the same column")
-            found[place] = name, kind
-        if self.episode is None and EPISODE in map(_loose, header):
-            found.setdefault(_place(header, EPISODE, source), (EPISODE, cells.LABEL))
-        return [(place, *each) for place, each in found.items()]
+    @classmethod
+    def checked(
+        cls,
+        state: Names,
+        action: Names,
+        *,
+        disturbances: Names = (),
+        angles: Names | Mapping[Any, float | None] = (),
+        header: Names = (),
+        time: Name | None = "time",
+        reward: Name | None = None,
+        episode: Name | None = None,
+        failure: Name | None = None,
+        **spelling: Any,
+    ) -> "Columns":
+        """From one name or several for each role, and `time_unit`, `time_format` and `decimal`."""
+        turning = _names("angles", angles, 0)
+        turns = angles.values() if isinstance(angles, Mapping) else [None] * len(turning)
+        single = {"time": time, "reward": reward, "episode": episode, "failure": failure}
+        return cls(
+            _names("state", state),
+            _names("action", action),
+            disturbances=_names("disturbances", disturbances, 0),
+            angles=dict(zip(turning, turns, strict=True)),
+            header=_names("header", header, 0),
+            **{role: None if name is None else _names(role, [name])[0] for role, name in single.items()},
+            **spelling,
+        )
+
+    @property
+    def observed(self) -> list[str]:
+        """The state, then the disturbances."""
+        return [*self.state, *self.disturbances]
+
+    @property
+    def wanted(self) -> list[str]:
+        optional = (self.time, self.reward, self.episode, self.failure)
+        return [*self.observed, *self.action, *(name for name in optional if name is not None)]
 
 
-def header_line(lines: list[str], names: list[str], separators: str) -> int:
-    """The first of the lines that have most of these names. Titles and notes may come before it."""
-    wanted, rows = set(map(_without_unit, names)), [re.split(f"[{separators}]", line) for line in lines]
-    return max(
-        range(len(rows)), key=lambda i: (len(wanted & {*map(_without_unit, rows[i])}), len(rows[i]) > 1)
-    )
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_#'\"]", "", name.casefold())
-
-
-def _without_unit(name: str) -> str:
-    """`x (1/s)` as `x`. An index, as in `x[1]`, stays."""
-    return re.sub(r"[(\[](?!\d+[)\]]).*[)\]]$", "", _loose(name))
-
-
-def _place(header: list[str], name: str, source: str) -> int:
-    """A name's place in the header: as written, or else but for case, spaces or a unit in brackets."""
-    for form in (str, _loose, _without_unit):
-        found = [place for place, title in enumerate(header) if form(title) == form(name)]
-        if len(found) > 1:
-            raise ValueError(f"{source}: {name!r} could be {' or '.join(repr(header[i]) for i in found)}")
-        if found:
-            return found[0]
-    raise ValueError(f"{source} has no column {name!r}. Its columns are: {', '.join(header):.300}")
+def _names(role: str, names: Any, fewest: int = 1) -> list[str]:
+    given = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    listed = [str(name) if isinstance(name, int | np.integer) else name for name in given]
+    if len(listed) < fewest or not all(isinstance(name, str) and name.strip() for name in listed):
+        raise ValueError(f"{role} must be names of columns, not {names!r}")
+    for i, name in enumerate(listed):
+        if name in listed[:i]:
+            raise ValueError(f"The column {name!r} is named twice")
+    return listed

@@ -7,8 +7,8 @@ import numpy as np
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.questions import predict
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.logs.cleaning import neighbours, standardised
-from fewtrial.logs.resampling import Steps
+from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.logs.thinning import Turns, neighbours, radians, standardised
 
 _QUERIES = 2000
 _EXPLAINED = 0.02  # of the action's standard deviation
@@ -18,7 +18,7 @@ _TRIED = 0.2  # the share of an action's range that the logs should span
 _SLIGHT = 0.05  # of a usual step. Ten steps at either limit must end farther apart than this.
 
 
-def check_excitation(steps: Steps, angles: Sequence[int], names: Sequence[str]) -> list[str]:
+def check_excitation(steps: Steps, angles: Turns, names: Sequence[str]) -> list[str]:
     """Refuse logs that cannot tell an action's effect from the state's, and warn if they barely can."""
     size, cautions = steps.state.shape[1], []
     inputs = "the state" + " and the other actions" * (len(names) > 1)
@@ -38,14 +38,14 @@ def check_excitation(steps: Steps, angles: Sequence[int], names: Sequence[str]) 
     return cautions
 
 
-def _surprises(action: Array, others: Array, angles: Sequence[int], position: Array) -> float:
+def _surprises(action: Array, others: Array, angles: Turns, position: Array) -> float:
     """The share of actions that a law of the other columns fails to foretell; 1 if no law shows."""
     x, action = standardised(others, angles), (action - action.mean()) / action.std()
     count = 2 * x.shape[1] + 6
     if len(x) < 4 * count:
         return 1.0
     # A clipped linear law shows exactly, however thinly many dimensions are covered.
-    turns = others[:, angles]
+    turns = radians(others, angles)
     design = np.column_stack([np.ones(len(x)), x, turns % (2 * np.pi), (turns + np.pi) % (2 * np.pi)])
     free = (action > action.min()) & (action < action.max())
     if free.sum() >= 4 * count:

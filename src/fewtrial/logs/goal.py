@@ -5,29 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewtrial.agents.planner.agent import Planner
-from fewtrial.agents.planner.features import wrapped
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
-from fewtrial.logs.cleaning import standardised
-from fewtrial.logs.resampling import Steps
+from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.logs.thinning import Turns, standardised
 
 IMAGINED_STEPS, _SETTLED_STEPS = 1000, 250
 _NEAR = 0.5  # standard deviations
 _HELD, _HELD_ANGLE = 0.2, 0.2  # of a column's standard deviation in the logs; radians
 
 
-def coverage_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], goal: Array) -> str | None:
+def coverage_warning(steps: Steps, angles: Turns, names: Sequence[str], goal: Array) -> str | None:
     """How the goal lies outside what the logs cover, or None. `goal` is NaN where a column is free."""
     given = np.flatnonzero(np.isfinite(goal)).tolist()
     states, goal = np.vstack([steps.state, steps.following])[:, given], goal[given]
-    turning = [k for k, j in enumerate(given) if j in angles]
+    turning = {k: angles[j] for k, j in enumerate(given) if j in angles}
     distances = np.linalg.norm(
         standardised(states, turning) - standardised(goal[None], turning, states), axis=1
     )
     nearest = states[distances.argmin()].copy()
-    nearest[turning] = goal[turning] + wrapped(nearest[turning] - goal[turning])
+    for k, turn in turning.items():
+        nearest[k] -= turn * np.rint((nearest[k] - goal[k]) / turn)
     low, high = states.min(axis=0), states.max(axis=0)
-    beyond = np.delete(np.abs(goal - np.clip(goal, low, high)) > 0.05 * (high - low), turning)
+    beyond = np.delete(np.abs(goal - np.clip(goal, low, high)) > 0.05 * (high - low), list(turning))
     if distances.min() <= _NEAR and not beyond.any():
         return None
     place = ", ".join(f"{names[j]}={value:.4g}" for j, value in zip(given, nearest, strict=True))
@@ -52,10 +52,11 @@ def settled_error(agent: Planner, goal: Array) -> Array:
     return np.sort(misses, axis=0)[LANES // 2]
 
 
-def holding_warning(steps: Steps, angles: Sequence[int], names: Sequence[str], error: Array) -> str | None:
+def holding_warning(steps: Steps, angles: Turns, names: Sequence[str], error: Array) -> str | None:
     """How the policy misses the goal, given its `settled_error`, or None."""
     allowed = _HELD * steps.state.std(axis=0)
-    allowed[list(angles)] = np.minimum(allowed[list(angles)], _HELD_ANGLE)
+    for j, turn in angles.items():
+        allowed[j] = min(allowed[j], _HELD_ANGLE * turn / (2 * np.pi))
     missed = np.flatnonzero(error > allowed).tolist()
     if not missed:
         return None

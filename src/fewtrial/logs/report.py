@@ -13,6 +13,7 @@ class FitReport:
     breaks: dict[str, int]  # places that no step spans, by cause
     steps: int  # of one period, made from the rows used
     period: float
+    limits: dict[str, list[float]]  # the least and the most of each action that the agent may use
     # For each state column, the median absolute error on held-out steps, 1, 2, ... periods ahead.
     # It is empty if the logs have no unbroken stretch to spare.
     model_error: dict[str, list[float]]
@@ -31,6 +32,8 @@ class FitReport:
                 lines.append(
                     f"{title}: {', '.join(f'{count:,} {cause}' for cause, count in counts.items())}."
                 )
+        limits = ", ".join(f"{name} from {low:g} to {high:g}" for name, (low, high) in self.limits.items())
+        lines.append(f"Limits: {limits}.")
         if self.model_error:
             most = len(next(iter(self.model_error.values())))
             ahead = sorted({1, (most + 1) // 2, most})

@@ -5,13 +5,13 @@ times all pass through the same filter: linear dynamics then hold for the result
 whereas smoothing only the noisy columns would make an action seem weaker and slower than it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.logs.segments import Segments
+from fewtrial.logs.sampling.segments import Segments
 
 WIDTHS = (0.5, 1.0, 2.0, 3.0)  # periods on each side of a row
 _FEWEST_ROWS = 3.5  # to a period. With fewer, noise cannot be told from the effect of the actions.
@@ -19,31 +19,35 @@ _QUIET = 0.02  # noise below this share of a column's change in one period is le
 _DISTORTION = 0.2  # the share of a column's spread that may go with the noise. Only nonlinear terms suffer.
 
 
-def smooth(log: Segments, period: float, angles: Sequence[int], widest: float) -> Segments:
+def smooth(log: Segments, period: float, angles: Mapping[int, float], widest: float) -> Segments:
     """The log under the narrowest filter that quiets its noise, or the widest that spares its motion."""
     rows = period / log.interval
     stride, chosen = round(rows), 0
-    inside = _inside(log, max(stride, 2))
-    if rows < _FEWEST_ROWS or not inside.any():
+    if rows < _FEWEST_ROWS or widest < WIDTHS[0] or not (inside := _inside(log, max(stride, 2))).any():
         return log
     at = np.flatnonzero(inside)[:: 1 + inside.sum() // 100_000]
     x = log.state
     # Third differences of white noise have 20 times its variance.
     noise = _spread(x[at + 2] - 3 * x[at + 1] + 3 * x[at] - x[at - 1]) / np.sqrt(20)
     change, size = _spread(x[at + stride] - x[at]), _spread(x[at] - np.median(x[at], axis=0))
-    size[list(angles)] = np.minimum(size[list(angles)], 1.0)
+    size[list(angles)] = np.minimum(size[list(angles)], np.array([*angles.values()]) / (2 * np.pi))
     for half in (max(2, round(width * rows)) for width in WIDTHS if width <= widest):
         if np.all(noise * np.sqrt(_weights(chosen).max()) <= _QUIET * change):
             break
         where = at[_inside(log, half)[at]]
         if len(where) < len(at) / 2:
             break
-        if np.any(_spread(_removed(log, x, half)[where]) > np.hypot(1.3 * noise, _DISTORTION * size)):
+        if np.any(
+            _spread(np.array([_removed(log, each, half)[where] for each in x.T]).T)
+            > np.hypot(1.3 * noise, _DISTORTION * size)
+        ):
             break
         chosen = half
     if not chosen:
         return log
-    time, state, action = (each - _removed(log, each, chosen) for each in (log.time, log.state, log.action))
+    time, state, action = log.time.copy(), log.state.copy(order="F"), log.action.copy(order="F")
+    for column in (time, *state.T, *action.T):
+        column -= _removed(log, column, chosen)
     return replace(log, time=np.maximum.accumulate(time), state=state, action=action)
 
 
@@ -60,14 +64,16 @@ def _weights(half: int) -> Array:
 
 def _inside(log: Segments, half: int) -> Array:
     """The rows that have `half` others of their segment on each side."""
-    lengths, row = log.last - log.first + 1, np.arange(len(log.time))
-    return (row >= np.repeat(log.first, lengths) + half) & (row <= np.repeat(log.last, lengths) - half)
+    lengths = log.last - log.first + 1
+    middle = np.maximum(lengths - 2 * half, 0)
+    before = np.minimum(lengths, half)
+    counts = np.c_[before, middle, lengths - before - middle]
+    return np.repeat(np.tile([False, True, False], len(lengths)), counts.ravel())
 
 
 def _removed(log: Segments, values: Array, half: int) -> Array:
     """What the filter takes from each value. Rows near a break are left as they are."""
     from scipy.signal import oaconvolve
 
-    offsets = (values - values[0]).reshape(len(values), -1)
-    removed = offsets - oaconvolve(offsets, _weights(half)[:, None], mode="same", axes=0)
-    return (removed * _inside(log, half)[:, None]).reshape(values.shape)
+    offsets = values - values[0]
+    return (offsets - oaconvolve(offsets, _weights(half), mode="same")) * _inside(log, half)

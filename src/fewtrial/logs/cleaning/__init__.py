@@ -1,0 +1,1 @@
+"""What is wrong with the values of a log that was read correctly."""

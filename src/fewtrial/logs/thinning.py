@@ -1,0 +1,158 @@
+"""Which steps are not worth learning from: standstills, pushes from outside, and sheer surplus."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fewtrial.agents.planner.experience import CAPACITY
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.logs.record import FEWEST_STEPS
+from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.logs.tally import Tally
+
+Turns = Mapping[int, float]  # a whole turn for each state column that is an angle
+
+STILL_STEPS = 25  # this many steps of a standstill are kept, since they show a balance of forces
+PUSH = 6.0  # standard deviations
+CHUNK = 20  # successive steps that are kept or dropped together
+_NEIGHBOURS = 10
+_APART = 8  # steps; nearer ones may belong to the same event
+_STEPS_EXAMINED = 20_000
+_MIXED = 0.2  # the share of a step for which a discrete action may have had the next value
+
+
+def moving(steps: Steps, angles: Turns, tally: Tally) -> Steps:
+    """The steps in which something moves, and no more of them than can be examined quickly."""
+    still = standstills(steps)
+    tally.left_out["standstill"] += int(steps.rows[still].sum())
+    spare = surplus(steps, angles, _STEPS_EXAMINED, among=~still)
+    tally.left_out["surplus"] += int(steps.rows[spare].sum())
+    return steps.take(~(still | spare))
+
+
+def unmixed(steps: Steps, tally: Tally) -> Steps:
+    """The steps through which a discrete action held, with that action in place of its mean."""
+    held = steps.logged[:, steps.state.shape[1] :]
+    mixed = (np.abs(steps.action - held) > _MIXED).any(axis=1)
+    if np.sum(~mixed) < FEWEST_STEPS:
+        raise ValueError("The discrete action changes within nearly every period; choose a shorter period")
+    return _without(steps._replace(action=held), mixed, "action changed within the step", tally)
+
+
+def for_planner(steps: Steps, angles: Turns, tally: Tally) -> Steps:
+    """The `moving` steps without pushes, and no more than a Planner holds."""
+    steps = _without(steps, pushes(steps, angles), "push or glitch", tally)
+    # The Planner would thin single steps out; its estimates of noise and error need successive ones.
+    return _without(steps, surplus(steps, angles, CAPACITY - 1), "surplus", tally)
+
+
+def _without(steps: Steps, unwanted: Array, cause: str, tally: Tally) -> Steps:
+    tally.left_out[cause] += int(steps.rows[unwanted].sum())
+    return steps.take(~unwanted) if unwanted.any() else steps
+
+
+def standstills(steps: Steps) -> Array:
+    """Steps around which nothing moves by more than its noise, once that has lasted STILL_STEPS.
+
+    A slow rise hides in the noise of a few steps. So means of STILL_STEPS steps are compared, which are five
+    times quieter, and those of a whole standstill must agree.
+    """
+    blocks = len(steps.state) // STILL_STEPS
+    still = np.zeros(len(steps.state), bool)
+    if blocks < 3:
+        return still
+    calm, levels = np.ones(blocks, bool), []
+    for column in steps.logged.T:
+        table = column[: blocks * STILL_STEPS].reshape(blocks, STILL_STEPS)
+        some = table[:: 1 + blocks // 4000]
+        span, noise = np.ptp(np.quantile(some, [0.0005, 0.9995])), 0.6 * np.median(np.abs(np.diff(some, 2)))
+        calm &= np.ptp(table, axis=1) <= np.clip(8 * noise, 0.001 * span, 0.2 * span)
+        levels.append(table.mean(axis=1) / (max(noise, 0.001 * span) or 1))
+    level, anchor = np.array(levels).T, None
+    for block in np.flatnonzero(calm).tolist():
+        if anchor is None or not calm[block - 1] or np.abs(level[block] - anchor).max() > 1.2:
+            anchor = level[block]
+        else:
+            still[block * STILL_STEPS : (block + 1) * STILL_STEPS] = True
+    return still & ~steps.failed
+
+
+def standardised(values: Array, angles: Turns, like: Array | None = None) -> Array:
+    """Rows free of the units of `like` (by default, themselves). Each angle becomes a cosine and a sine."""
+    like = values if like is None else like
+    spread = like.std(axis=0)
+    plain = np.delete((values - like.mean(axis=0)) / np.where(spread > 0, spread, 1), list(angles), axis=1)
+    return np.hstack([plain, np.cos(radians(values, angles)), np.sin(radians(values, angles))])
+
+
+def radians(values: Array, angles: Turns) -> Array:
+    """The columns that are angles, in radians."""
+    return values[:, list(angles)] * (2 * np.pi / np.array([*angles.values()]))
+
+
+def neighbours(points: Array, position: Array, queries: Array, count: int) -> Array:
+    """For each queried row, the nearest rows that were recorded at other times: (queries, count)."""
+    asked = min(len(points), count + 2 * _APART + 1)
+    found = KDTree(points).query(points[queries], asked, eps=0.5)[1]
+    same_time = np.abs(position[found] - position[queries, None]) <= _APART
+    return np.take_along_axis(found, np.argsort(same_time, axis=1, kind="stable")[:, :count], axis=1)
+
+
+def pushes(steps: Steps, angles: Turns) -> Array:
+    """Steps whose change is far from a smooth trend, and also from what similar steps did at other times.
+
+    The second test keeps what is abrupt but belongs to the plant, such as dry friction or an end stop.
+    """
+    x = standardised(np.hstack([steps.state, steps.action]), angles)
+    pushed = np.zeros(len(x), bool)
+    if len(x) < 10 * (x.shape[1] + 1):
+        return pushed
+    design = np.column_stack([np.ones(len(x)), x])
+    i, j = np.triu_indices(x.shape[1])
+    if len(i) <= min(120, len(x) / 15):
+        design = np.hstack([design, x[:, i] * x[:, j]])
+    near = neighbours(x, steps.position, np.arange(len(x)), _NEIGHBOURS)
+    for change in (steps.following - steps.state).T:
+        residual, scale = _robust_residual(design, change)
+        usual = np.median(residual[near], axis=1)
+        local = 1.5 * np.median(np.abs(residual[near] - usual[:, None]), axis=1)
+        surprise = np.minimum(np.abs(residual), np.abs(residual - usual))
+        pushed |= surprise > PUSH * np.maximum(local, scale)
+    return pushed & ~steps.failed
+
+
+def _robust_residual(design: Array, target: Array) -> tuple[Array, float]:
+    """What a least-absolute-deviations fit leaves, and a spread of it that ignores the worst twentieth."""
+    floor = 0.05 * np.quantile(np.abs(target - np.median(target)), 0.9) + 1e-9 * np.abs(target).max() + 1e-300
+    residual = target - np.median(target)
+    for _ in range(10):
+        weighted = design.T * (floor / np.maximum(np.abs(residual), floor))
+        residual = target - design @ np.linalg.lstsq(weighted @ design, weighted @ target, rcond=1e-10)[0]
+    return residual, max(float(np.quantile(np.abs(residual), 0.95)) / 2, floor)
+
+
+def surplus(steps: Steps, angles: Turns, most: int, among: Array | None = None) -> Array:
+    """All but about `most` of the steps `among`. Chunks from the states visited most often go first."""
+    among = np.ones(len(steps.state), bool) if among is None else among
+    dropped, rng = np.zeros(len(among), bool), np.random.default_rng(0)
+    if (count := int(among.sum())) <= most:
+        return dropped
+    position = steps.position[among]
+    starts = np.flatnonzero(np.r_[True, np.diff(position) > 1] | (position % CHUNK == 0))
+    del position
+    cell = np.zeros(count, np.int32)
+    for j, whole in enumerate(steps.state.T):
+        column = whole[among] % angles[j] if j in angles else whole[among]
+        low, high = np.quantile(column[:: 1 + count // 100_000], [0.001, 0.999])
+        level = np.clip((column - low) * (8 / ((high - low) or 1)), -1, 8).astype(np.int32)
+        cell = (cell * 10 + level + 1) % 1_000_003
+    cell[steps.failed[among]] = 1_000_003
+    cell[steps.begins_episode[among]] = 1_000_004
+    rarity = (1 / np.maximum(np.bincount(cell), 1))[cell]
+    sizes = np.diff(starts, append=count)
+    order = np.argsort(rng.exponential(sizes / np.add.reduceat(rarity, starts)))
+    spare = np.ones(len(starts), bool)
+    spare[order[np.cumsum(sizes[order]) <= most]] = False
+    dropped[among] = np.repeat(spare, sizes)
+    return dropped
