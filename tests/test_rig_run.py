@@ -185,7 +185,7 @@ def test_a_rig_is_read_a_period_after_each_action_and_through_its_wrappers():
     run(storing(env), env, period=0.02, safe_action=5, override=lambda *_: 10, episodes=1)
     assert [what for what, _ in rig.events] == ["sense", 1, "sense", 1, "sense", 1, "sense", 0]
     assert rig.events[-2][1] - rig.events[0][1] >= 0.06 and rig.events[0][1] > started
-    assert "wait" not in vars(rig)
+    assert not {"wait", "step", "period"} & set(vars(rig))
 
 
 def test_late_steps_are_counted_and_not_made_up_for(monkeypatch):

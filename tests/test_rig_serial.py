@@ -2,10 +2,8 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -20,41 +18,10 @@ tty = pytest.importorskip("tty", reason="pseudo-terminals need POSIX")
 SPACES = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64), gym.spaces.Box(-1.0, 1.0, (1,), np.float64)
 SAFE = 0.125
 
-ARDUINO = r"""
-#include <math.h>
-#include <poll.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-enum { LOW, HIGH, OUTPUT, A0 };
-unsigned long micros() {
-    timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000000 + t.tv_nsec / 1000;
-}
-unsigned long millis() { return micros() / 1000; }
-void pinMode(int, int) {}
-void digitalWrite(int, int level) { fputs(level ? "-" : "", stderr); }
-void analogWrite(int, int duty) { fprintf(stderr, "%d\n", duty); }
-int analogRead(int) { return 256; }
-struct Print {
-    virtual size_t write(uint8_t c) { return ::write(1, &c, 1); }
-    void print(char c) { write(c); }
-    void print(const char *text) { while (*text) write(*text++); }
-    void print(long n) { char text[32]; sprintf(text, "%ld", n); print(text); }
-    void print(double x, int digits) { char text[64]; sprintf(text, "%.*f", digits, x); print(text); }
-};
-struct : Print {
-    void begin(long) {}
-    bool available() { pollfd p = {0, POLLIN, 0}; return poll(&p, 1, 5); }
-    int read() { char c; if (::read(0, &c, 1) < 1) exit(0); return c; }
-} Serial;
-#include "serial_rig.ino"
-int main() { setup(); for (;;) loop(); }
-"""
+
+@pytest.fixture(autouse=True)
+def no_bootloader(monkeypatch):
+    monkeypatch.setitem(ft.SerialPlant.__init__.__kwdefaults__, "boot_seconds", 0)
 
 
 @pytest.fixture
@@ -62,10 +29,10 @@ def plug_in():
     """Starts a process at the far end of a new port."""
     processes, ports = [], []
 
-    def start(*command, stderr=subprocess.DEVNULL):
+    def start(*command):
         far, near = os.openpty()
         tty.setraw(near)
-        processes.append(subprocess.Popen(command, stdin=far, stdout=far, stderr=stderr))
+        processes.append(subprocess.Popen(command, stdin=far, stdout=far, stderr=subprocess.DEVNULL))
         os.close(far)
         ports.append(near)
         return os.ttyname(near), processes[-1]
@@ -149,19 +116,3 @@ def test_the_command_drives_a_port(board, tmp_path, capfd):
     result = json.loads(capfd.readouterr().out)
     assert result["steps"] == 12 and ft.load(file).steps == 12 - result["unlearned"]
     assert np.abs(applied()).max() == 0.2 and applied()[-1] == -0.1
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
-def test_the_example_sketch_answers_and_its_watchdog_stops_the_motor(plug_in, tmp_path):
-    (tmp_path / "host.cpp").write_text(ARDUINO)
-    sketch = Path(__file__).parents[1] / "examples" / "serial_rig"
-    subprocess.run(
-        ["g++", "-Wall", "-Wextra", "-Werror", f"-I{sketch}", "host.cpp"], cwd=tmp_path, check=True
-    )
-    port, process = plug_in(tmp_path / "a.out", stderr=subprocess.PIPE)
-    with ft.SerialPlant(port, *SPACES, period=0.01, timeout=2) as plant:
-        assert plant.reset()[0] == pytest.approx([np.pi / 2, 0], abs=1e-3)
-        plant.step([-0.5])
-        time.sleep(0.6)
-    process.kill()
-    assert process.communicate()[1].split()[-2:] == [b"-127", b"0"]

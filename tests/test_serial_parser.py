@@ -55,9 +55,10 @@ class Port:
         return piece or self.filler
 
 
-def plant_on(port, monkeypatch, timeout=10):
+def plant_on(port, monkeypatch, timeout=10, **options):
     monkeypatch.setattr(serial, "Serial", lambda *_, **__: port)
-    return ft.SerialPlant("stand-in", gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2), timeout=timeout)
+    spaces = gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2)
+    return ft.SerialPlant("stand-in", *spaces, timeout=timeout, boot_seconds=0, **options)
 
 
 def test_noise_and_stale_answers_never_become_a_reading(monkeypatch, rounds=300):
@@ -99,3 +100,22 @@ def test_an_endless_stream_times_out_without_piling_up_or_flooding_the_board(fil
     with pytest.raises(TimeoutError):
         plant.sense()
     assert len(plant._unfinished) <= 8192 and port.requests <= 12
+
+
+def test_a_watchdog_that_may_cut_actions_is_not_passed_over(monkeypatch):
+    def board(confirms):
+        return Port(lambda request: line(b" ".join(request.split()[:2]) + confirms))
+
+    with pytest.raises(ValueError, match="keeps a watchdog of 200 ms"):
+        plant_on(board(b" 200"), monkeypatch, period=1).prepare()
+    with pytest.raises(ValueError, match="would cut actions"):
+        plant_on(board(b""), monkeypatch, period=1, watchdog=0.5).prepare()
+    with pytest.warns(UserWarning, match="did not confirm"):
+        plant_on(board(b""), monkeypatch, period=1).prepare()
+
+
+def test_the_adapter_is_asked_for_low_latency(monkeypatch):
+    port, asked = Port(line), []
+    port.set_low_latency_mode = asked.append
+    plant_on(port, monkeypatch)
+    assert asked == [True]

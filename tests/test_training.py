@@ -131,7 +131,8 @@ def test_evaluation_caps_an_endless_episode_and_seeds_each_one():
             return np.zeros(2), self.first, False, False, {}
 
     agent = make(ft.IBRL3, Endless)
-    assert ft.evaluate(agent, Endless(), 1).lengths.tolist() == [10_000]
+    with pytest.warns(UserWarning, match="cut at 10,000"):
+        assert ft.evaluate(agent, Endless(), 1).lengths.tolist() == [10_000]
     assert ft.evaluate(agent, Endless(), 3, seed=np.int32(7), max_steps=2).returns.tolist() == [14, 16, 18]
 
 
@@ -170,3 +171,33 @@ def test_an_edited_callee_is_not_run_from_the_cache(tmp_path):
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         assert subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip() == value
     assert list((tmp_path / "cache").rglob("outer*.nbc"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"time,position,torque\n0,1,2\n", b"episode,total_steps,length,return,terminated,x\n", b"\xff\0"],
+)
+def test_the_log_of_episodes_is_not_appended_to_another_file(content, tmp_path):
+    (log := tmp_path / "log.csv").write_bytes(content)
+    agent = make(ft.IBRL3, Tipping())
+    with pytest.raises(ValueError, match="other columns"):
+        ft.train(agent, Tipping(), 100, log=log)
+    assert log.read_bytes() == content and agent.steps == 0
+
+
+def test_the_log_of_episodes_goes_on_after_a_cut_row_and_a_spreadsheet(tmp_path):
+    (log := tmp_path / "log.csv").write_text(
+        "\ufeffepisode,total_steps,length,return,terminated\n1,5", "utf-8"
+    )
+    for _ in range(2):
+        ft.train(make(ft.IBRL3, Tipping()), Tipping(), episodes=1, log=log)
+    assert [row.count(",") for row in log.read_text("utf-8").splitlines()] == [4, 1, 4, 4]
+
+
+def test_evaluation_keeps_to_a_long_time_limit_of_the_users_own():
+    class Endless(Tipping):
+        def step(self, action):
+            return self.x, 1.0, False, False, {}
+
+    agent = make(ft.IBRL3, Endless())
+    assert ft.evaluate(agent, gym.Wrapper(gym.wrappers.TimeLimit(Endless(), 15_000)), 1).mean == 15_000

@@ -34,7 +34,7 @@ from .export.header import ExportReport as ExportReport
 from .export.header import export_c as export_c
 from .logs.fitting import fit as fit
 from .logs.report import FitReport as FitReport
+from .rig.outcome import RunReport as RunReport
 from .rig.plant import Rig as Rig
-from .rig.running import RunReport as RunReport
 from .rig.running import run as run
 from .rig.serial_plant import SerialPlant as SerialPlant

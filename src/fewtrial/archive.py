@@ -1,12 +1,15 @@
 """The file format: a NumPy .npz of plain arrays, with JSON metadata, a format version and a checksum."""
 
+import codecs
+import csv
 import hashlib
+import io
 import json
 import os
 import secrets
 import shutil
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -49,6 +52,31 @@ def check_writable(path: PathLike) -> Path:
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}: the folder {target.parent} is read-only")
     return target
+
+
+class CsvLog:
+    """A CSV file to append rows to. One that holds anything but these columns is refused, and left as it is."""
+
+    def __init__(self, path: PathLike, header: list[str]) -> None:
+        csv.writer(text := io.StringIO()).writerow(header)
+        lead = text.getvalue()
+        if os.path.isfile(path) and os.path.getsize(path):
+            expected = lead.encode(errors="replace").removesuffix(b"\r\n")
+            with open(path, "rb") as file:
+                start = file.read(len(expected) + 4).removeprefix(codecs.BOM_UTF8)
+                if start[: len(expected) + 1].rstrip(b"\r\n") != expected:
+                    raise ValueError(f"{path} already holds other columns than {header}; name a new log")
+                file.seek(-1, os.SEEK_END)
+                lead = "" if file.read() == b"\n" else "\r\n"  # a kill may have cut the last row short
+        self._file = open(path, "a", newline="", encoding="utf-8", errors="replace", buffering=1)  # noqa: SIM115
+        self._writer = csv.writer(self._file)
+        self._file.write(lead)
+
+    def write(self, row: Iterable[Any]) -> None:
+        self._writer.writerow(row)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 def _checksum(metadata: Mapping[str, Any], arrays: Arrays) -> str:

@@ -1,5 +1,6 @@
 """`ft.evaluate`: run the best known policy without changing the agent."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.loops import check_environment
+from fewtrial.loops import check_environment, wrappers
 from fewtrial.options import optional_seed, whole
 from fewtrial.spaces import numbers, require_finite
 
@@ -48,9 +49,9 @@ def play(
     Without `max_steps`, an episode ends at the environment's time limit, or after 10,000 steps if it has none.
     """
     if max_steps is None:
-        max_steps = getattr(env.spec, "max_episode_steps", None) or DEFAULT_CAP
+        max_steps = _time_limit(env)
     controller = agent.controller()
-    for _ in range(whole("max_steps", max_steps, 1)):
+    for _ in range(DEFAULT_CAP if max_steps is None else whole("max_steps", max_steps, 1)):
         action = controller.act(observation)
         observation, reward, terminated, truncated, _ = env.step(action)
         yield Step(
@@ -58,6 +59,16 @@ def play(
         )
         if terminated or truncated:
             return
+    if max_steps is None:
+        warnings.warn(
+            f"An episode was cut at {DEFAULT_CAP:,} steps; set max_steps or a time limit", stacklevel=1
+        )
+
+
+def _time_limit(env: gym.Env[Any, Any]) -> int | None:
+    # An environment that was not made from the registry has no spec, whatever wraps it.
+    limits = [each._max_episode_steps for each in wrappers(env) if isinstance(each, gym.wrappers.TimeLimit)]
+    return min(limits, default=getattr(env.spec, "max_episode_steps", None))
 
 
 def evaluate(

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from collections.abc import Iterator
 from typing import Any, cast
 
 import gymnasium as gym
@@ -37,6 +38,13 @@ def check_environment(agent: Agent, env: Any) -> None:
         or any(ours.high > theirs.high + slack)
     ):
         raise ValueError(f"The agent's actions are {ours.space}, but the environment takes {theirs.space}")
+
+
+def wrappers(env: gym.Env[Any, Any]) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
+    """The wrappers around an environment, from the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
 
 
 class StepLoop:

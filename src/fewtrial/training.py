@@ -1,11 +1,10 @@
 """`ft.train`: budgets, callbacks, the target return, the log of episodes, checkpoints and progress."""
 
-import csv
 import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,7 +69,7 @@ def train(
         seed: For the environment's first reset. The agent has a seed of its own.
         target_return: Stop once the mean return of the last `target_window` episodes reaches this.
         callbacks: Called with the agent and each finished `Episode`. Returning True stops training.
-        log: A CSV file to which each episode is appended.
+        log: A CSV file to which each episode is appended. One with other columns is refused.
         checkpoint: Where to save the agent when training ends, also by an error or Ctrl-C.
         checkpoint_every: Save there every so many steps as well.
         progress: Show a progress bar on standard error.
@@ -149,15 +148,8 @@ def _after_episode(
 
 @contextmanager
 def _episode_log(path: archive.PathLike) -> Iterator[Callback]:
-    with open(path, "a", newline="", encoding="utf-8", buffering=1) as file:
-        writer = csv.writer(file)
-        if file.tell() == 0:
-            writer.writerow(["episode", "total_steps", "length", "return", "terminated"])
-
-        def record(_: Agent, episode: Episode) -> None:
-            writer.writerow(episode)
-
-        yield record
+    with closing(archive.CsvLog(path, ["episode", "total_steps", "length", "return", "terminated"])) as log:
+        yield lambda _, episode: log.write(episode)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from cyclopts import Parameter
 
 import fewtrial as ft
@@ -13,7 +14,8 @@ from fewtrial.cli.output import Output
 from fewtrial.experiments.environments import make_env
 
 if TYPE_CHECKING:
-    from fewtrial.rig.running import RunReport
+    from fewtrial.agents.base import Agent
+    from fewtrial.rig.outcome import RunReport
 
 Numbers = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
@@ -53,8 +55,9 @@ def run(
         episodes: Stop after so many episodes.
         episode_steps: End an episode after so many steps.
         learn: Explore and learn. Otherwise the agent only controls.
-        out: Where to save what was learned. The default is FILE itself.
-        limit: LOW:HIGH, to narrow the action's range. One pair, or one for each entry.
+        out: Where --learn and --limit save the agent. The default is FILE. A file that is replaced is kept.
+        limit: LOW:HIGH, to narrow the action's range. One pair, or one for each entry. It is saved with the
+            agent, for later runs and for export.
         rate_limit: The most that the action may change in a second.
         timeout: Seconds for which a step may stall before the plant counts as silent.
         log: A CSV file, which fit reads, to append each step to.
@@ -62,16 +65,17 @@ def run(
     """
     if (env is None) == (port is None):
         raise ValueError("Name the plant: either an environment, or --port for a board on a serial port")
-    if out is not None and not learn:
-        raise ValueError("--out saves what is learned, so it needs --learn")
+    if out is not None and not learn and limit is None:
+        raise ValueError("--out saves what is learned and the limits, so it needs --learn or --limit")
     flags.require_distinct(log, file, out)
     agent = flags.load_agent(file)
     settings: dict[str, Any] = {
         "safe_action": flags.number_list(safe_action),
         "limits": None if limit is None else _limits(limit),
         "rate_limit": None if rate_limit is None else flags.number_list(rate_limit),
-        "checkpoint": (out or file) if learn else None,
     }
+    if learn or out is not None or (limit is not None and _are_new(settings["limits"], agent)):
+        settings["checkpoint"] = out or file
     settings |= dict(steps=steps, seconds=seconds, episodes=episodes, episode_steps=episode_steps)
     plant: Any
     if env is not None:
@@ -88,8 +92,8 @@ def run(
         if not hasattr(stop, "report"):
             raise
         print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
-        return _describe(stop.report, settings["checkpoint"], getattr(stop, "code", 130))
-    return _describe(report, settings["checkpoint"], 0)
+        return _describe(stop.report, getattr(stop, "code", 130))
+    return _describe(report, 0)
 
 
 def _limits(text: str) -> tuple[list[float], list[float]]:
@@ -100,7 +104,11 @@ def _limits(text: str) -> tuple[list[float], list[float]]:
     return [low for low, _ in pairs], [high for _, high in pairs]
 
 
-def _describe(report: "RunReport", saved: Path | None, status: int) -> Output:
-    return Output(
-        asdict(report) | {"out": saved}, f"{report}\nSaved {saved}." if saved else str(report), status
-    )
+def _are_new(limits: tuple[list[float], list[float]], agent: "Agent") -> bool:
+    from fewtrial.rig.limits import action_limits, narrowed
+
+    return not np.array_equal(narrowed(agent.actions, limits), action_limits(agent))
+
+
+def _describe(report: "RunReport", status: int) -> Output:
+    return Output(asdict(report) | {"out": report.saved}, str(report), status)

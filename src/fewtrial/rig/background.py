@@ -1,7 +1,6 @@
 """The slow work of a run, learning and writing the log, each on a thread of its own."""
 
 import copy
-import csv
 import queue
 import threading
 import time
@@ -16,8 +15,10 @@ from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.agents.controller import Controller
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.rig.checkpoint import Checkpoint
 
 _REHEARSAL_STEPS = 24
+_IDLE_SECONDS = 0.5
 _PUBLISHING_SHARE = 0.05  # of the learner's time, at most, goes into copying the policy
 
 
@@ -33,8 +34,12 @@ class Worker:
     def submit(self, job: Callable[..., Any], *arguments: Any) -> None:
         self._jobs.put((job, arguments))
 
-    def finish(self) -> None:
-        """Wait until every job is done or, after a Ctrl-C, only the present one."""
+    def finish(self, last: Callable[[], None] = lambda: None) -> None:
+        """Wait until every job is done or, after a Ctrl-C, only the present one.
+
+        `last` runs even after that or an error, and on the worker's thread, where no Ctrl-C can cut it short.
+        """
+        self._last = last
         self._jobs.put(None)
         try:
             self._done.wait()
@@ -43,13 +48,26 @@ class Worker:
             self._done.wait()
 
     def _work(self) -> None:
-        try:
-            for job, arguments in iter(self._jobs.get, None):
-                if not self._abandoned:
-                    job(*arguments)
-        except BaseException as error:
-            self.error = error
+        for job, arguments in iter(self._next_job, None):
+            if not (self._abandoned or self.error):
+                self._attempt(job, *arguments)
+        self._attempt(self._last)
         self._done.set()
+
+    def _attempt(self, job: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            job(*arguments)
+        except BaseException as error:
+            self.error = self.error or error
+
+    def _next_job(self) -> Any:
+        try:
+            return self._jobs.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            return self._upkeep, ()
+
+    def _upkeep(self) -> None:
+        """What to do now and then, even while no job comes."""
 
 
 class Learner(Worker):
@@ -58,8 +76,8 @@ class Learner(Worker):
     The loop never touches the agent itself, so it never waits for it or sees it half changed.
     """
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, checkpoint: Checkpoint | None) -> None:
+        self._agent, self._checkpoint = agent, checkpoint
         self._publish()
         super().__init__()
 
@@ -68,11 +86,17 @@ class Learner(Worker):
         self._agent.observe(observation, *rest)
         if time.perf_counter() >= self._publish_after:
             self._publish()
+        self._upkeep()
+
+    def _upkeep(self) -> None:
+        if self._checkpoint is not None:
+            self._checkpoint.save_if_due()
 
     def cut(self) -> None:
         """End the agent's episode: the next step does not follow from the last."""
         self._agent.reset()
         self._publish()
+        self._upkeep()
 
     def _publish(self) -> None:
         started = time.perf_counter()
@@ -110,29 +134,13 @@ class Recorder(Worker):
     def __init__(self, path: archive.PathLike, names: list[str]) -> None:
         # A spreadsheet would run a name that begins like a formula.
         names = [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in names]
-        header = ["time", "episode", *names, "reward", "failure"]
-        self._file = open(path, "a+", newline="", encoding="utf-8", errors="replace", buffering=1)  # noqa: SIM115
-        self._writer = csv.writer(self._file)
-        try:
-            if self._file.tell() == 0:
-                self._writer.writerow(header)
-            else:
-                self._file.seek(0)
-                if next(csv.reader(self._file)) != header:
-                    raise ValueError(f"{path} already holds other columns than {header}; name a new log")
-                self._file.write("\r\n")  # an earlier run may have been cut off in the middle of a row
-        except BaseException:
-            self._file.close()
-            raise
+        self._log = archive.CsvLog(path, ["time", "episode", *names, "reward", "failure"])
         super().__init__()
 
     def write(
         self, seconds: float, episode: int, state: Any, action: Any, reward: float, failed: bool
     ) -> None:
-        self._writer.writerow(
-            [f"{seconds:.6f}", episode, *state.tolist(), *action.tolist(), reward, int(failed)]
-        )
+        self._log.write([f"{seconds:.6f}", episode, *state.tolist(), *action.tolist(), reward, int(failed)])
 
-    def finish(self) -> None:
-        self.submit(self._file.close)
-        super().finish()
+    def close(self) -> None:
+        self.finish(self._log.close)

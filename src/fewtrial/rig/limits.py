@@ -20,12 +20,30 @@ def per_entry(actions: Actions, name: str, value: Any) -> Array:
     return values
 
 
+def within(action: Array, low: Array, high: Array, actions: Actions) -> bool:
+    slack = 1e-6 * (actions.high - actions.low)  # limits may have been rounded to single precision
+    return bool(np.all((low - slack <= action) & (action <= high + slack)))
+
+
+def narrowed(actions: Actions, limits: Any) -> tuple[Array, Array]:
+    """The part of the action space that lies within the user's (low, high)."""
+    if not hasattr(limits, "__len__") or len(limits) != 2:
+        raise ValueError(f"limits must be a pair (low, high), not {limits!r}")
+    low, high = (per_entry(actions, "Each of limits", each) for each in limits)
+    low, high = rounded_inwards(
+        np.maximum(actions.low, low), np.minimum(actions.high, high), actions.space.dtype
+    )
+    if np.any(low > high):
+        raise ValueError(
+            f"limits {limits!r} must be (low, high), with an action of {actions.space} between them"
+        )
+    return low, high
+
+
 def safe_vector(actions: Actions, safe_action: Any) -> Array:
     """The user's safe action as a vector, if it lies in the action space."""
     safe = per_entry(actions, "safe_action", safe_action)
-    slack = 1e-6 * (actions.high - actions.low)  # the space may have been rounded to single precision
-    outside = (safe < actions.low - slack) | (safe > actions.high + slack)
-    if outside.any() or (actions.integer and np.any(safe % 1)):
+    if not within(safe, actions.low, actions.high, actions) or (actions.integer and np.any(safe % 1)):
         raise ValueError(f"safe_action {safe_action!r} is not an action of {actions.space}")
     return safe
 

@@ -2,8 +2,9 @@
 
 import copy
 import math
-import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -12,11 +13,13 @@ from fewtrial.agents.base import Agent
 from fewtrial.rig.background import Learner, Recorder
 from fewtrial.rig.clock import Clock
 from fewtrial.rig.plant import Rig
+from fewtrial.rig.rewards import RewardCheck
 from fewtrial.rig.safety import Guard
+from fewtrial.rig.wrappers import unwrapped_action
 from fewtrial.spaces import numbers, require_finite
 
 
-class _SkipSensing(BaseException):
+class _Stopped(BaseException):
     """Leaves a rig's step early. The safe action must not wait on sensors, which may be what has failed."""
 
 
@@ -34,6 +37,7 @@ class ControlLoop:
         self.clock = Clock(period)
         self.learner: Learner | None = None
         self.recorder: Recorder | None = None
+        self.rewards: RewardCheck | None = None
         self.steps = self.unlearned = 0
         self.returns: list[float] = []
         self.lengths: list[int] = []
@@ -43,17 +47,22 @@ class ControlLoop:
         self._rig = env.unwrapped if isinstance(env.unwrapped, Rig) else None
         self._controller = agent.controller()
         self._controller.compile()
-        self._making_safe = threading.local()
-        self._is_safe = False
+        self._is_safe, self._trusted = False, True
+        self._rig_safe_action: Any = None
+        self._failed_at: float | None = None
+        self._earlier_trips = self._rig.watchdog_trips if self._rig else 0
+
+    @property
+    def watchdog_trips(self) -> int:
+        return self._rig.watchdog_trips - self._earlier_trips if self._rig else 0
 
     def drive(self, steps: float, episodes: float, episode_steps: float, seed: int | None) -> None:
         try:
-            if self._rig is not None:
-                vars(self._rig)["wait"] = self._wait
-            while self.steps < steps and len(self.returns) < episodes and not self.clock.stopped:
-                self._episode(steps, episode_steps, seed)
-                seed = None
-        except _SkipSensing:
+            with self._in_charge_of_rig():
+                while self.steps < steps and len(self.returns) < episodes and not self.clock.stopped:
+                    self._episode(steps, episode_steps, seed)
+                    seed = None
+        except _Stopped:
             pass
         except BaseException as error:
             self.error = self.error or error
@@ -61,8 +70,33 @@ class ControlLoop:
             self.ended = time.perf_counter()
             if not self._is_safe:
                 self.try_to_make_safe()
-            if self._rig is not None and vars(self._rig).get("wait") == self._wait:
-                del vars(self._rig)["wait"]
+
+    @contextmanager
+    def _in_charge_of_rig(self) -> Iterator[None]:
+        """Put this run's clock and interlock on the rig itself, where no wrapper can get around them."""
+        attributes = {} if self._rig is None else vars(self._rig)
+        ours = {"wait": self._wait, "step": self._interlocked_step, "period": self.clock.period}
+        theirs = {name: attributes[name] for name in ours if name in attributes}
+        attributes.update(ours)
+        try:
+            yield
+        finally:
+            if attributes.get("wait") == self._wait:  # a later run may have taken over from a stuck one
+                for name in ours:
+                    del attributes[name]
+                attributes.update(theirs)
+
+    def _interlocked_step(self, action: Any) -> Any:
+        rig: Any = self._rig
+        if self.clock.stopped:
+            raise _Stopped
+        if self._failed_at == rig._sensed_at and rig.sense()[2]:
+            raise ValueError("The rig reports failure, so it is not driven, though a wrapper tried to go on.")
+        outcome = type(rig).step(rig, action)
+        if outcome[2]:
+            self._failed_at = rig._sensed_at
+            self._make_safe()  # now, since a wrapper may take its time or hide the failure
+        return outcome
 
     def try_to_make_safe(self) -> None:
         try:
@@ -71,30 +105,35 @@ class ControlLoop:
             self.unsafe = error
 
     def _make_safe(self) -> None:
-        """Send the safe action through `step`, so that the user's wrappers convert it like any other."""
+        """Give the safe action to the plant itself, converted as its wrappers would convert it."""
         self.expected_by = time.perf_counter()
-        self._making_safe.now = True
-        try:
-            self.env.step(self.guard.safe_action())
-        except _SkipSensing:
-            pass
-        finally:
-            self._making_safe.now = False
+        action = self.guard.safe_action()
+        if self._rig is None:
+            self.env.unwrapped.step(unwrapped_action(self.env, action))
+        else:
+            self._rig.actuate(copy.deepcopy(self._safe_action_of_rig()))
+
+    def _safe_action_of_rig(self) -> Any:
+        if self._rig_safe_action is None:
+            self._rig_safe_action = unwrapped_action(self.env, self.agent.actions.read(self.guard.safe))
+        return self._rig_safe_action
 
     def _wait(self) -> None:
-        if getattr(self._making_safe, "now", False):
-            raise _SkipSensing
         self.expected_by = time.perf_counter() + self.clock.period
         self.clock.wait()
         self.expected_by = self.clock.woke
         if self.clock.stopped and self._rig is not None:
-            raise _SkipSensing
+            raise _Stopped
 
     def _episode(self, steps: float, episode_steps: float, seed: int | None) -> None:
         self.expected_by = math.inf
         self._controller.reset()
         self._is_safe = False  # a reset may move the plant
         observation = copy.deepcopy(self.env.reset(seed=seed)[0])
+        if self._rig is not None:
+            self._safe_action_of_rig()  # before any action, so that no wrapper can stand in its way later
+        if self.rewards is not None:
+            self.rewards.check_reading()
         self.clock.resume()
         self.started, self.expected_by = min(self.started, self.clock.tick), self.clock.tick
         state, reward, total, length = self._checked(observation), 0.0, 0.0, 0
@@ -135,6 +174,7 @@ class ControlLoop:
     def _step(self, action: Any) -> tuple[Any, Any, float, bool, bool]:
         following, reward, terminated, truncated, _ = self.env.step(self.agent.actions.read(action))
         following = copy.deepcopy(following)  # a plant may overwrite the array that it handed out
+        self._trusted = self.rewards is None or self.rewards.trusts(reward)
         reward = numbers(reward, (), "reward").item()
         require_finite(["reward"], [reward])  # type: ignore[arg-type]
         state = self._checked(following)
@@ -154,7 +194,7 @@ class ControlLoop:
             return
         failed = outcome[2]
         # On a rig, a step of the wrong length shows other dynamics. A failure is too dear to throw away.
-        if self._rig is None or self.clock.on_time or failed:
+        if self._trusted and (self._rig is None or self.clock.on_time or failed):
             self.learner.submit(self.learner.observe, observation, self.agent.actions.read(action), *outcome)
         else:
             self.unlearned += 1

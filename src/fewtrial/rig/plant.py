@@ -7,6 +7,9 @@ import gymnasium as gym
 
 from fewtrial.options import real
 
+# The reward of a reading that has none. It equals 0, and is told from a real 0 by its identity.
+NO_REWARD = float("0")
+
 
 class Rig(gym.Env[Any, Any]):
     """A physical plant. A subclass sets the two spaces and supplies `actuate` and `sense`.
@@ -16,10 +19,13 @@ class Rig(gym.Env[Any, Any]):
 
     Attributes:
         period: Seconds between steps. Only a loop other than `ft.run` needs it.
+        watchdog_trips: How often the hardware has cut an action because the next one was late, if it tells.
     """
 
     period: float | None = None
+    watchdog_trips = 0
     _sensed_at = 0.0
+    _sensed_reward = 0.0
 
     def actuate(self, action: Any) -> None:
         """Apply an action, which holds until the next one, and return at once."""
@@ -30,7 +36,7 @@ class Rig(gym.Env[Any, Any]):
         raise NotImplementedError
 
     def prepare(self) -> None:
-        """Bring the plant to the start of an episode. This may take as long as it needs."""
+        """Bring the plant to the start of an episode, out of any failure. This may take as long as it needs."""
 
     def wait(self) -> None:
         """Sleep until a period after the last reading. `ft.run` puts its own clock in this place."""
@@ -39,12 +45,20 @@ class Rig(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.prepare()
-        self._sensed_at = time.perf_counter()
-        return self.sense()[0], {}
+        observation, _, failed = self._take_reading()
+        if failed:
+            raise ValueError(
+                "The rig reports failure even after preparing for an episode, so it is not driven. "
+                "Clear the fault, or have its prepare step wait until it has recovered."
+            )
+        return observation, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.actuate(action)
         self.wait()
+        return *self._take_reading(), False, {}
+
+    def _take_reading(self) -> tuple[Any, float, bool]:
         self._sensed_at = time.perf_counter()
-        observation, reward, failed = self.sense()
-        return observation, reward, failed, False, {}
+        observation, self._sensed_reward, failed = self.sense()
+        return observation, self._sensed_reward, failed

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.rig.limits import per_entry, rounded_inwards, safe_vector
+from fewtrial.rig.limits import narrowed, per_entry, safe_vector, within
 from fewtrial.spaces import Actions, require_finite
 
 Override = Callable[[Any, Any], Any]
@@ -30,7 +30,14 @@ class Guard:
             raise TypeError(f"override must be a function of an observation and an action, not {override!r}")
         self.actions, self._override = actions, override
         self.safe = safe_vector(actions, safe_action)
-        self._low, self._high = self._bounds(limits)
+        self.low, self.high = actions.low, actions.high
+        if limits is not None:
+            self.low, self.high = narrowed(actions, limits)
+            if not within(self.safe, self.low, self.high, actions):
+                raise ValueError(
+                    f"The limits must be (low, high), with safe_action between them, not {self.low} and "
+                    f"{self.high}. A run that is given none has those that are saved with the agent"
+                )
         self._change = np.full(actions.size, np.inf)
         if rate_limit is not None:
             self._change = per_entry(actions, "rate_limit", rate_limit) * period
@@ -40,17 +47,6 @@ class Guard:
                 raise ValueError(f"rate_limit {rate_limit!r} (per second) lets the action change by nothing")
         self._last = self.safe
         self.overridden = self.limited = 0
-
-    def _bounds(self, limits: tuple[Any, Any] | None) -> tuple[Array, Array]:
-        low, high = self.actions.low, self.actions.high
-        if limits is None:
-            return low, high
-        if not hasattr(limits, "__len__") or len(limits) != 2:
-            raise ValueError(f"limits must be a pair (low, high), not {limits!r}")
-        lowest, highest = (per_entry(self.actions, "Each of limits", each) for each in limits)
-        if np.any(self.safe < lowest) or np.any(self.safe > highest):
-            raise ValueError(f"limits {limits!r} must be (low, high), with safe_action between them")
-        return rounded_inwards(np.maximum(low, lowest), np.minimum(high, highest), self.actions.space.dtype)
 
     def safe_action(self) -> Any:
         """The safe action, which no hook or rate limit delays. The next action is limited from here."""
@@ -65,7 +61,7 @@ class Guard:
             proposed, wanted = wanted, wanted if replacement is None else self._vector(replacement)
             self.overridden += bool((wanted != proposed).any())
         allowed = np.minimum(np.maximum(wanted, self._last - self._change), self._last + self._change)
-        allowed = np.minimum(np.maximum(allowed, self._low), self._high)
+        allowed = np.minimum(np.maximum(allowed, self.low), self.high)
         self.limited += bool((allowed != wanted).any())
         self._last = allowed.astype(self.actions.space.dtype).astype(float)
         return self._last

@@ -3,19 +3,24 @@
 import binascii
 import threading
 import time
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from fewtrial.options import real, whole
-from fewtrial.rig.plant import Rig
+from fewtrial.rig.plant import NO_REWARD, Rig
 from fewtrial.spaces import Actions, Observations, require_finite
 
 _LONGEST_LINE = 8192
 _POLL_SECONDS = 0.005
 _QUICK_RETRIES = 5
 _PREPARE_RETRY_SECONDS = 0.5
+_WATCHDOG_PERIODS = 1.5  # a step that lasts longer is not learned from either
+_WATCHDOG_MARGIN = 0.2
+_LONG_PERIOD = 0.1  # from here on, a watchdog that is fixed at a usual value may cut actions
 
 
 def frame(text: bytes) -> bytes:
@@ -34,10 +39,15 @@ class SerialPlant(Rig):
         period: Seconds between steps, for a loop other than `ft.run`.
         timeout: Seconds without a valid answer after which the board counts as silent.
         prepare_timeout: The same for R, which may move the plant or wait for a person.
+        boot_seconds: How long to stay silent after opening the port. That restarts many boards, and a byte
+            that comes too early holds a Mega 2560 in its bootloader.
+        watchdog: Seconds without an action after which the board is to make itself safe. The default is one
+            and a half periods, plus 0.2 s.
 
     Attributes:
         garbled: Lines that were thrown away because their checksum was wrong.
         resent: Requests that had to be sent again.
+        watchdog_trips: Actions that the board's watchdog cut short.
     """
 
     def __init__(
@@ -50,6 +60,8 @@ class SerialPlant(Rig):
         period: float | None = None,
         timeout: float = 0.2,
         prepare_timeout: float = 30.0,
+        boot_seconds: float = 2.0,
+        watchdog: float | None = None,
     ) -> None:
         try:
             import serial
@@ -59,10 +71,12 @@ class SerialPlant(Rig):
             raise TypeError(f"A serial plant observes a flat Box, not {observation_space}")
         self.observation_space, self.action_space = observation_space, action_space
         self.port, self.period = str(port), period
-        self.garbled = self.resent = self._number = 0
+        self.garbled = self.resent = self._number = self._trips_in_episode = 0
         self._size, self._actions = Observations(observation_space).size, Actions(action_space)
         self._timeout = real("timeout", timeout, 0.001, 3600)
         self._prepare_timeout = real("prepare_timeout", prepare_timeout, 0.001)
+        self._watchdog = None if watchdog is None else real("watchdog", watchdog, 0.001, 1e6)
+        boot_seconds = real("boot_seconds", boot_seconds, 0, 3600)
         self._unfinished = b""
         self._turn, self._action_waits = threading.Lock(), False
         self._serial = serial.Serial(
@@ -72,10 +86,32 @@ class SerialPlant(Rig):
             write_timeout=self._timeout,
             exclusive=True,
         )
+        # An FTDI adapter otherwise holds each answer back for up to 16 ms. Only Linux's drivers can be asked.
+        with suppress(AttributeError, NotImplementedError, ValueError):
+            self._serial.set_low_latency_mode(True)
+        time.sleep(boot_seconds)
 
     def prepare(self) -> None:
+        period = 0.0 if self.period is None else real("period", self.period, 0, 86_400)
+        least = _WATCHDOG_PERIODS * period
+        watchdog = self._watchdog or (period and least + _WATCHDOG_MARGIN)
+        if watchdog < least:
+            raise ValueError(f"A watchdog of {watchdog:g} s would cut actions at a period of {period:g} s")
+        values = b" %d" % round(1000 * watchdog) if watchdog else b""
         with self._turn:
-            self._ask(b"R", b"", self._prepare_timeout, _PREPARE_RETRY_SECONDS)
+            confirmed = self._numbers(self._ask(b"R", values, self._prepare_timeout, _PREPARE_RETRY_SECONDS))
+        self._trips_in_episode = 0
+        if confirmed and confirmed[0] < round(1000 * least):
+            raise ValueError(
+                f"{self.port} keeps a watchdog of {confirmed[0]:g} ms, "
+                f"which would cut actions at a period of {period:g} s"
+            )
+        if not confirmed and period > _LONG_PERIOD:
+            warnings.warn(
+                f"{self.port} did not confirm a watchdog of {watchdog:g} s. If its own is shorter than the "
+                "period, it cuts every action short. The example sketch shows how to take it from the host",
+                stacklevel=1,
+            )
 
     def actuate(self, action: Any) -> None:
         values = np.empty(self._actions.size)
@@ -84,7 +120,12 @@ class SerialPlant(Rig):
         self._action_waits = True  # a safe action from another thread cuts a long preparation short
         with self._turn:
             self._action_waits = False
-            self._ask(b"A", b"".join(b" %.7g" % value for value in values), self._timeout, self._timeout / 5)
+            text = b"".join(b" %.7g" % value for value in values)
+            words = self._ask(b"A", text, self._timeout, self._timeout / 5)
+        # A running count, since an answer may be lost.
+        if words and words[0].isdigit():
+            self.watchdog_trips += max(0, int(words[0]) - self._trips_in_episode)
+            self._trips_in_episode = int(words[0])
 
     def sense(self) -> tuple[Any, float, bool]:
         with self._turn:
@@ -94,13 +135,20 @@ class SerialPlant(Rig):
                 f"{self.port} sent {len(words)} values; expected {self._size} for the observation, "
                 "then optionally a reward and a failure flag"
             )
+        observation, reward, failed = words[: self._size], words[self._size :][:1], words[self._size + 1 :]
+        return (
+            np.array(self._numbers(observation)),
+            NO_REWARD if reward in ([], [b"-"]) else self._numbers(reward)[0],
+            any(self._numbers(failed)),
+        )
+
+    def _numbers(self, words: list[bytes]) -> list[float]:
         try:
-            values = [*map(float, words), 0.0, 0.0]
+            return [*map(float, words)]
         except ValueError as error:
             raise ValueError(
-                f"{self.port} sent a reading that is not numbers: {b' '.join(words)!r:.200}"
+                f"{self.port} sent values that are not numbers: {b' '.join(words)!r:.200}"
             ) from error
-        return np.array(values[: self._size]), values[self._size], bool(values[self._size + 1])
 
     def close(self) -> None:
         self._serial.close()
