@@ -8,19 +8,20 @@ of its module and of every kernel module that this one imports.
 import functools
 import hashlib
 import os
+import pickle
 import re
-import tempfile
 import types
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
 import platformdirs
 from numba._dispatcher import compute_fingerprint
-from numba.core import event
+from numba.core import caching, event, registry, serialize
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -49,33 +50,62 @@ def _sources(module: str) -> frozenset[str]:
 
 
 @functools.cache
-def _cache_folder(modules: tuple[str, ...]) -> Path | None:
-    """Where code compiled from these modules is kept; None if that folder cannot be written."""
+def _cache_folder(modules: tuple[str, ...]) -> Path:
+    """Where code compiled from these modules, by this compiler and for this processor, is kept."""
     sources = sorted(frozenset().union(*map(_sources, modules)))
-    digest = hashlib.sha256(repr((sources, numba.config.BOUNDSCHECK)).encode()).hexdigest()[:16]
+    processor = registry.cpu_target.target_context.codegen().magic_tuple()
+    compiler = (numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK)
+    digest = hashlib.sha256(repr((sources, processor, compiler)).encode()).hexdigest()[:16]
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("fewtrial")
-    folder = Path(root, f"{modules[0]}-{digest}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    return Path(root, f"{modules[0]}-{digest}")
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, except that any fault in it only costs a compilation.
+
+    Each entry carries a checksum, since LLVM crashes on damaged code. It also carries its key, since two
+    processes that compile at once can give one file's name to different entries.
+    """
+
+    def _load_overload(self, signature: Any, context: Any) -> Any:
+        key = self._index_key(signature, context.codegen())
+        try:
+            if (entry := self._cache_file.load(key)) is None:
+                return None
+            checksum, data = entry
+            if hashlib.sha256(data).digest() == checksum:
+                stored_key, code = pickle.loads(data)
+                return self._impl.rebuild(context, code) if stored_key == key else None
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()  # an empty index, to which the new entry can be added
         return None
-    return folder
+
+    def _save_overload(self, signature: Any, result: Any) -> None:
+        if self._impl.check_cachable(result):
+            key = self._index_key(signature, result.codegen)
+            data = serialize.dumps((key, self._impl.reduce(result)))
+            with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+                self._impl.locator.ensure_cache_path()
+                self._cache_file.save(key, (hashlib.sha256(data).digest(), data))
 
 
 def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
-    options = _OPTIONS | options
+    compiled = numba.njit(**_OPTIONS | options)(function)
     folder = _cache_folder(
         tuple(each.__module__.removeprefix("fewtrial.kernels.") for each in (function, *callees))
     )
-    if folder is None:
-        return numba.njit(**options)(function)
-    # Numba reads this setting once, as it decorates. Other libraries' functions keep their own folder.
+    # Numba reads this setting once, as a cache is made. Other libraries' functions keep their own folder.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return numba.njit(cache=True, **options)(function)
+        with suppress(RuntimeError):  # no folder can be written
+            cache = _Cache(function)
+            # Numba falls back on other folders, where an edited callee would go unnoticed.
+            if Path(cache.cache_path).is_relative_to(folder):
+                compiled._cache = cache
     finally:
         numba.config.CACHE_DIR = previous
+    return compiled
 
 
 def kernel(function: Function) -> Function:
