@@ -38,3 +38,5 @@ from .rig.outcome import RunReport as RunReport
 from .rig.plant import Rig as Rig
 from .rig.running import run as run
 from .rig.serial_plant import SerialPlant as SerialPlant
+
+_IMPORTED_AT: float

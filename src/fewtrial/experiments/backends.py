@@ -4,9 +4,13 @@ Each backend yields `(the batch's number, work(batch))` as batches finish, with 
 for a batch that took its worker's process down with it.
 """
 
+import functools
+import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
+
+from fewtrial.experiments.sources import OtherCodeError, library_version
 
 Work = Callable[[Any], Any]
 Finished = Generator[tuple[int, Any], None, None]
@@ -54,17 +58,18 @@ def _parallel(work: Work, batches: Sequence[Any], numbers: Iterator[int], worker
     # joblib's own batching would hold finished jobs back, and they must be stored at once.
     with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
-        return pool(delayed(_numbered)(work, number, batches[number]) for number in numbers)
+        return pool(delayed(_numbered)(work, number, batches[number], os.getcwd()) for number in numbers)
 
 
-def _numbered(work: Work, number: int, batch: Any) -> tuple[int, Any]:
+def _numbered(work: Work, number: int, batch: Any, folder: str) -> tuple[int, Any]:
+    os.chdir(folder)  # joblib reuses workers, which stay where they were started
     return number, work(batch)
 
 
 def on_cluster(work: Work, batches: Sequence[Any], address: str) -> Finished:
     """Dask itself hands the batches of a lost worker to the others."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client
     except ImportError as error:
         raise ValueError("A Dask cluster needs the extra: pip install 'fewtrial[cluster]'") from error
 
@@ -75,16 +80,41 @@ def on_cluster(work: Work, batches: Sequence[Any], address: str) -> Finished:
     with client:
         if not client.nthreads():
             warnings.warn(f"The cluster at {address} has no workers yet; waiting for one", stacklevel=1)
-        futures = client.map(work, batches, pure=False, key="fewtrial")
-        numbers = {future.key: number for number, future in enumerate(futures)}
-        for future in as_completed(futures, loop=client.loop):
-            try:
-                result = future.result()
-            except KilledWorker:
-                result = None
-            except Exception as error:  # a job's own errors come back as results
-                raise OSError(
-                    f"The cluster at {address} failed, or lacks this fewtrial: {error!r}"
-                ) from error
-            yield numbers[future.key], result
-            future.release()  # or else Dask would compute it again if its worker is lost
+        work = functools.partial(_with_library, library_version(), work)
+        suspects = []
+        for number, result in _submitted(client, work, dict(enumerate(batches))):
+            if result is None:
+                suspects.append(number)
+            else:
+                yield number, result
+        # Dask blames every batch that was queued on a lost worker, so each suspect gets a turn alone.
+        for number in suspects:
+            yield from _submitted(client, work, {number: batches[number]})
+
+
+def _submitted(client: Any, work: Work, batches: dict[int, Any]) -> Finished:
+    from distributed import KilledWorker, as_completed
+
+    futures = client.map(work, list(batches.values()), pure=False, key="fewtrial")
+    numbers = {future.key: number for number, future in zip(batches, futures, strict=True)}
+    for future in as_completed(futures, loop=client.loop):
+        try:
+            result = future.result()
+        except KilledWorker:
+            result = None
+        except OtherCodeError:
+            raise
+        except Exception as error:  # a job's own errors come back as results
+            raise OSError(
+                f"The cluster at {client.scheduler.address} failed, or lacks this fewtrial: {error!r}"
+            ) from error
+        yield numbers[future.key], result
+        future.release()  # or else Dask would compute it again if its worker is lost
+
+
+def _with_library(version: str, work: Work, batch: Any) -> Any:
+    if library_version() != version:
+        raise OtherCodeError(
+            f"A worker has fewtrial {library_version()}, not {version}. Install the same one, and restart it"
+        )
+    return work(batch)

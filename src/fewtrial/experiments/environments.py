@@ -1,12 +1,12 @@
 """Environments by name: a Gymnasium id, `module:Id-v0`, or `file.py:Class`."""
 
 import functools
-import hashlib
 import importlib
 import inspect
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -15,11 +15,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from fewtrial.experiments import sources
 from fewtrial.options import one_of
 
 _FILE_MODULE = "fewtrial_file_"
 _GYMNASIUM_CHECKS = ("gymnasium.core", "gymnasium.utils.passive_env_checker", "gymnasium.wrappers.common")
 _MAKE_OPTIONS = ["max_episode_steps", "disable_env_checker"]
+_added_folders: set[str] = set()
 
 
 def find_env(name: str) -> EnvSpec:
@@ -53,11 +55,6 @@ def make_env(env: str | EnvSpec, options: Mapping[str, Any] | None = None) -> gy
         raise ValueError(f"Cannot make {spec.id}: {error}") from error
 
 
-def source_digest(spec: EnvSpec) -> str | None:
-    """Changes whenever the file of a `file.py:Class` environment does. None for other environments."""
-    return spec.entry_point.digest if isinstance(spec.entry_point, _FromFile) else None
-
-
 def place_in_user_file(error: BaseException) -> str | None:
     """The innermost line of a `file.py:Class` environment through which an error passed."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
@@ -72,12 +69,15 @@ def breaks_gymnasium_rules(error: BaseException) -> bool:
     return bool(frames) and frames[-1].f_globals.get("__name__", "").startswith(_GYMNASIUM_CHECKS)
 
 
-class _FromFile:
-    """An entry point that pickles as a path, so that each worker imports the file for itself."""
+class FromFile:
+    """An entry point in a file. Its `digest` covers that file and the user's others that it imports."""
 
     def __init__(self, path: Path, member: str) -> None:
         self.path, self.member = path, member
-        self.digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        text = sources.file_digest(path)
+        _search_last(path.parent)
+        self.modules = sources.own_modules(sources.imports(path))
+        self.digest = sources.digest([text, sources.refresh(self.modules)])
 
     def load(self) -> Any:
         module = _import_file(self.path, self.digest)
@@ -92,7 +92,7 @@ class _FromFile:
 
 
 def _file_spec(path: Path, member: str) -> EnvSpec:
-    entry_point = _FromFile(path, member)
+    entry_point = FromFile(path, member)
     entry_point.load()
     return EnvSpec(member, entry_point)
 
@@ -102,7 +102,6 @@ def _import_file(path: Path, digest: str) -> ModuleType:
     module = ModuleType(_FILE_MODULE + digest)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    _search_last(path.parent)
     try:
         # Compiled from the text: Python's bytecode cache misses an edit made within the same second.
         code = compile(path.read_bytes(), path, "exec")
@@ -113,21 +112,28 @@ def _import_file(path: Path, digest: str) -> ModuleType:
 
 
 def _search_last(folder: str | Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """Search a folder after Python's own, but before those of earlier plants."""
+    earlier = [each for each in sys.path if each in _added_folders and each != str(folder)]
+    own = [each for each in sys.path if each not in _added_folders]
+    if str(folder) not in own:
+        _added_folders.add(str(folder))
+        sys.path[:] = [*own, str(folder), *earlier]
 
 
 def _import_registrations(module: str) -> None:
     _search_last(os.getcwd())
+    sources.refresh(sources.own_modules([module]))
     try:
-        importlib.import_module(module)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Overriding environment")  # as an edited module does
+            importlib.import_module(module)
     except (ImportError, SyntaxError) as error:
         raise ValueError(f"Cannot import {module}: {error}") from error
 
 
 def _check_options(spec: EnvSpec, options: Mapping[str, Any]) -> None:
     maker: Any = spec.entry_point
-    if isinstance(maker, _FromFile):
+    if isinstance(maker, FromFile):
         maker = maker.load()
     parameters = inspect.signature(load_env_creator(maker) if isinstance(maker, str) else maker).parameters
     if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):

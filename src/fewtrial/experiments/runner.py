@@ -10,6 +10,7 @@ from typing import Any
 
 from fewtrial import archive
 from fewtrial.experiments import backends
+from fewtrial.experiments.sources import OtherCodeError
 from fewtrial.experiments.store import Outcome, Store, encode, key, open_store, to_json
 from fewtrial.options import whole
 
@@ -118,6 +119,8 @@ def _attempt(function: Callable[..., Any], text: str) -> str:
     job = json.loads(text)
     try:
         return encode(Outcome(job, function(**json.loads(text)), None))  # a copy, which it may change
+    except OtherCodeError:
+        raise
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"

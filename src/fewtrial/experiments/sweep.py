@@ -8,14 +8,15 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-import fewtrial
 from fewtrial import archive
 from fewtrial.experiments import grid
 from fewtrial.experiments.agents import AGENTS, agent_name, make_agent
 from fewtrial.experiments.curve import checkpoints_up_to, learning_curve
-from fewtrial.experiments.environments import find_env, make_env, source_digest
+from fewtrial.experiments.environments import make_env
+from fewtrial.experiments.pinned import PinnedEnv
 from fewtrial.experiments.results import Run, SweepResults
 from fewtrial.experiments.runner import MAX_JOBS, Runner
+from fewtrial.experiments.sources import library_version
 from fewtrial.experiments.store import key, to_json
 from fewtrial.options import one_of, real, whole
 
@@ -63,7 +64,8 @@ def sweep(
         progress: Show a progress bar on standard error.
     """
     runner = Runner(workers, dask, None if out is None else Path(out, "runs.jsonl"), retry_failed, progress)
-    specs = {env: find_env(env) for env in grid.names("environment", envs)}
+    plants = {env: PinnedEnv(env) for env in grid.names("environment", envs)}
+    specs = {env: plant.spec() for env, plant in plants.items()}
     agents = grid.names("agent", agents, agent_name)
     marks = {agent: _checkpoints(agent, steps, checkpoints) for agent in agents}
     thresholds = _thresholds(specs, threshold, until_solved)
@@ -78,7 +80,7 @@ def sweep(
             "checkpoints": marks[each["agent"]],
             "episodes": whole("episodes", episodes, 1),
             "stop_at": thresholds[each["env"]] if until_solved else None,
-            "versions": [fewtrial.__version__, source_digest(specs[each["env"]])],
+            "versions": [library_version(), plants[each["env"]].digest],
         }
         for seed in seeds
         for each in combinations
@@ -86,7 +88,7 @@ def sweep(
     to_json(combinations)  # refuses a setting that is not plain data
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
-    outcomes = runner.map(functools.partial(_run, specs), jobs)
+    outcomes = runner.map(functools.partial(_run, plants), jobs)
     runs = [
         Run(**each, seed=job["seed"], threshold=thresholds[job["env"]], curve=curve or [], error=error)
         for index, each in enumerate(combinations)
@@ -128,17 +130,18 @@ def _thresholds(
     return found
 
 
-def _run(specs: Mapping[str, EnvSpec], **job: Any) -> list[dict[str, float]]:
+def _run(plants: Mapping[str, PinnedEnv], **job: Any) -> list[dict[str, float]]:
     """One run. The first of its kind in a process is rehearsed, so that compiling is not timed."""
+    spec = plants[job["env"]].spec()
     kind = key([job["env"], job["agent"], job["settings"]])
     if kind not in _warmed_up:
-        _measure(specs, job | {"checkpoints": [min(_WARM_UP_STEPS, job["checkpoints"][-1])], "episodes": 1})
+        _measure(spec, job | {"checkpoints": [min(_WARM_UP_STEPS, job["checkpoints"][-1])], "episodes": 1})
         _warmed_up.add(kind)
-    return _measure(specs, job)
+    return _measure(spec, job)
 
 
-def _measure(specs: Mapping[str, EnvSpec], job: dict[str, Any]) -> list[dict[str, float]]:
-    build = functools.partial(make_env, specs[job["env"]], job["env_options"])
+def _measure(spec: EnvSpec, job: dict[str, Any]) -> list[dict[str, float]]:
+    build = functools.partial(make_env, spec, job["env_options"])
     with build() as env, build() as second:
         agent = make_agent(job["agent"], env, job["settings"], job["seed"])
         options = {name: job[name] for name in ("seed", "episodes", "stop_at")}
