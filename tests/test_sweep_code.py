@@ -42,7 +42,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(ft.SweepResults, "write", lambda *_: None)  # plots are slow
     yield tmp_path
     gym.registry.pop("Flat-v0", None)
-    for name in ("flat", "parts", "parts.prize"):
+    for name in ("flat", "tasks", "parts", "parts.prize"):
         sys.modules.pop(name, None)
 
 
@@ -76,6 +76,13 @@ def test_a_plant_that_the_user_imported_before_editing_it_is_not_run_as_it_was(f
     importlib.import_module("flat")
     write(4)
     assert returns("Flat-v0", workers=1) == {4}
+
+
+def test_an_edit_reaches_a_plant_whose_registering_module_imports_it_too():
+    Path("tasks.py").write_text("import gymnasium, parts.prize\ngymnasium.register('Flat-v0', 'flat:Flat')")
+    for prize in (6, 7):
+        write(prize)
+        assert returns("tasks:Flat-v0", workers=1) == {prize}
 
 
 def follows_edits_and_folders(folder, **backend):

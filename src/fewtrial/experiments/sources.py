@@ -15,6 +15,8 @@ from typing import Any
 import fewtrial
 
 _imported: dict[str, tuple[Path, str]] = {}  # the file and digest of each module, when it was last refreshed
+_edits: list[str] = []  # the modules that were found to have changed, in order
+_edits_seen: dict[str, int] = {}  # how many of those came before each module's import
 
 
 class OtherCodeError(OSError):
@@ -94,20 +96,26 @@ def refresh(modules: dict[str, Path]) -> str:
     now = {name: (path, file_digest(path)) for name, path in modules.items()}
     outdated_bytecode = {name for name, path in modules.items() if _dropped_bytecode(path)}
 
-    def is_stale(name: str) -> bool:
+    def is_edited(name: str) -> bool:
         if name in _imported:
             return _imported[name] != now[name]
+        if name not in sys.modules:
+            return False
         path, loaded = modules[name], getattr(sys.modules[name], "__file__", None)
         edited = name in outdated_bytecode or path.stat().st_mtime > fewtrial._IMPORTED_AT
         return edited or loaded is None or Path(loaded).resolve() != path.resolve()
 
-    if any(is_stale(name) for name in modules if name in sys.modules):
+    _edits.extend(filter(is_edited, modules))
+    # An edit may have been found earlier, on behalf of another plant that shares the file.
+    oldest = min((_edits_seen.get(name, 0) for name in modules if name in sys.modules), default=len(_edits))
+    if not modules.keys().isdisjoint(_edits[oldest:]):
         for name in modules:  # all of them, since each may hold names from the others
             stale = sys.modules.pop(name, None)
             package, _, last = name.rpartition(".")
             if stale and getattr(sys.modules.get(package), last, None) is stale:
                 delattr(sys.modules[package], last)
     _imported.update(now)
+    _edits_seen.update(dict.fromkeys(modules, len(_edits)))
     return digest(sorted((name, text) for name, (_, text) in now.items()))
 
 
