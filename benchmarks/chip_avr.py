@@ -19,8 +19,8 @@ _FIRMWARE = """
 #include <avr/pgmspace.h>
 #include <avr/sleep.h>
 #include "observations.h"
-void reset(void), act(const float *, float *);
-int self_test(void);
+void reset(void);
+int act(const float *, float *), self_test(void);
 extern uint8_t __heap_start;
 static volatile uint16_t overflows;
 ISR(TIMER1_OVF_vect) { overflows++; }

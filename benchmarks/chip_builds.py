@@ -15,7 +15,7 @@ _ENTRY_POINTS = """
 #include "controller_under_test.h"
 static NAME_state state;
 void reset(void) { NAME_reset(&state); }
-void act(const float *observation, float *action) { NAME_act(&state, observation, action); }
+int act(const float *observation, float *action) { return NAME_act(&state, observation, action); }
 void applied(const float *action) { NAME_applied(&state, action); }
 int self_test(void) { return NAME_self_test(); }
 int state_bytes(void) { return (int)sizeof state; }
@@ -26,8 +26,8 @@ _FIRMWARE = """
 #include <stdint.h>
 #include <string.h>
 #include "observations.h"
-void reset(void), act(const float *, float *);
-int self_test(void);
+void reset(void);
+int act(const float *, float *), self_test(void);
 extern char bss_start, bss_end, data_start, data_end, data_copy;
 static volatile uint32_t *const timer = (volatile uint32_t *)0x40000000;
 
@@ -122,7 +122,7 @@ class HostController:
 
     def act(self, observation):
         observation, action = np.array(observation, np.float32), np.zeros(self._actions, np.float32)
-        self.library.act(observation.ctypes, action.ctypes)
+        self.broken = self.library.act(observation.ctypes, action.ctypes)
         return action
 
 

@@ -199,7 +199,7 @@ def test_the_command_prints_the_size_and_spares_the_agent(tmp_path, capfd):
     trained("Planner").save(file := str(tmp_path / "agent"))
     assert main(["export", file, "--out", str(tmp_path / "tip.h"), "--json"]) == 0
     assert json.loads(capfd.readouterr().out)["table_bytes"] > 0
-    assert "void tip_act(tip_state *" in (tmp_path / "tip.h").read_text()
+    assert "int tip_act(tip_state *" in (tmp_path / "tip.h").read_text()
     assert main(["export", file, "--out", file]) == 2 and ft.load(file).steps == 100
 
 

@@ -39,7 +39,13 @@ def test_every_class_that_loads_has_a_saved_file():
 def test_an_old_file_opens_whole_answers_as_it_did_and_goes_on_learning(name, tmp_path):
     learner, expected = ft.load(saved(name)), json.loads(saved(name).with_suffix(".json").read_text())
     stored = {key: array.tobytes() for key, array in archive.read(saved(name))[1].items()}
-    assert saved_state(learner, tmp_path) == stored
+    kept = saved_state(learner, tmp_path)
+    # An agent's trail and counts have gained entries. The learner itself is as it was.
+    assert all(kept[key] == stored[key] for key in stored.keys() - {"trail", "journal.counts"})
+    if name in AGENTS:
+        assert kept["journal.counts"].startswith(stored["journal.counts"])
+        past = 8 * learner.layout.past_size
+        assert kept["trail"].endswith(stored["trail"][len(stored["trail"]) - past :])
     # Another processor's rounding may tip a near tie between actions.
     misses = np.sum(~np.isclose(outputs(learner), expected, atol=1e-6))
     assert misses <= (name in AGENTS)

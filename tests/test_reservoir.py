@@ -15,7 +15,7 @@ from tests.toys import Tipping, make, own_loop, saved_state, seeded
 def features_along(memory, observations, actions, angles=(), learn=True):
     """What a learner is shown at each step but the last of one episode, and the memory's state."""
     is_angle = np.isin(np.arange(observations.shape[1]), angles)
-    state, past, size = memory.allocate(is_angle, Actions(spaces.Box(0, 4, (1,))), 0)
+    state, past, size, _ = memory.allocate(is_angle, Actions(spaces.Box(0, 4, (1,))), 0)
     past, features = np.zeros(past), np.zeros((len(observations) - 1, size))
     for t, row in enumerate(features):
         memory.kernels["perceive"](state, past, observations[t], row)

@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 
 from fewtrial import spaces
-from fewtrial.archive import Arrays
+from fewtrial.agents.hindsight import Steps, survey
+from fewtrial.agents.screening import blank_screen
+from fewtrial.archive import Arrays, flatten
+from fewtrial.kernels.agent import EARLY_STEPS, EPISODES, LENGTH, STEPS
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.screen import LAST
 from fewtrial.signals import Signals
 
 
 def upgraded(metadata: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     if metadata["format_version"] == 1 and "observation_space" in metadata:
-        metadata = _with_signals(metadata)
+        metadata = _with_signals(metadata) | {"trusted": [], "safe_action": None}
+        arrays = _with_screen(metadata, arrays)
     return metadata, arrays
 
 
@@ -28,3 +34,54 @@ def _with_signals(metadata: dict[str, Any]) -> dict[str, Any]:
     if isinstance(period := notes.get("period"), numbers.Real) and float(period) > 0:
         signals = signals.at_period(float(period))
     return metadata | {"signals": signals.to_json()}
+
+
+def _with_screen(metadata: dict[str, Any], arrays: Arrays) -> Arrays:
+    """Format 1 had no screen. It is set up from the steps that the learner has stored."""
+    size = spaces.Observations(spaces.from_json(metadata["observation_space"])).size
+    actions = spaces.Actions(spaces.from_json(metadata["action_space"]))
+    screen, counts = blank_screen(size, actions), arrays["journal.counts"]
+    if stored := _stored_steps(metadata["kind"], arrays, actions):
+        is_angle = np.isin(np.arange(size), metadata["options"].get("angles", ()))
+        at = np.cumsum(1 + is_angle) - 1 - is_angle
+
+        def observations(features: Array) -> Array:
+            return np.where(
+                is_angle, np.arctan2(features[:, at + is_angle], features[:, at]), features[:, at]
+            )
+
+        survey(
+            screen,
+            stored._replace(
+                observations=observations(stored.observations), following=observations(stored.following)
+            ),
+        )
+    is_open = arrays["journal.episodes"][counts[EPISODES], LENGTH] > 0
+    return arrays | {
+        **flatten(screen, "screen."),
+        "trail": np.insert(arrays["trail"], 1 + size + actions.size, np.zeros(LAST + size)),
+        "journal.counts": np.r_[counts, is_open, EARLY_STEPS if counts[STEPS] else 0],
+        "journal.early": np.zeros((EARLY_STEPS, 3 + actions.size + 2 * size)),
+    }
+
+
+def _stored_steps(kind: str, arrays: Arrays, actions: spaces.Actions) -> Steps | None:
+    """Steps with features in place of observations, by the layouts of format 1."""
+    if kind == "IBRL3":  # instances have no successors, and so give ranges alone
+        used = np.arange(arrays["state.points"].shape[2]) < arrays["state.counts"][0][:, None]
+        points = arrays["state.points"].transpose(0, 2, 1)[used]
+        nothing = np.zeros(len(points))
+        return Steps(
+            points,
+            np.resize([actions.low, actions.high], (len(points), actions.size)),
+            nothing,
+            points,
+            nothing > 0,
+        )
+    if kind not in ("Planner", "IGMNQ"):
+        return None
+    name, start, terminal = ("transitions", 3, 1) if kind == "Planner" else ("steps", 2, 2)
+    table = arrays[f"state.{name}"][: arrays["state.counts"][0]]
+    features = (table.shape[1] - start - actions.size) // 2
+    before, action, after = np.split(table[:, start:], [features, -features], axis=1)
+    return Steps(before, action, table[:, 0], after, table[:, 1] == terminal)

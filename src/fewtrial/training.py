@@ -12,6 +12,7 @@ import gymnasium as gym
 
 from fewtrial import archive
 from fewtrial.agents.base import Agent
+from fewtrial.agents.screening import warn_if_broken
 from fewtrial.kernels.agent import RETURN
 from fewtrial.kernels.compiler.jit import Array, on_compile
 from fewtrial.loops import check_environment, fastest_loop
@@ -82,7 +83,7 @@ def train(
     hooks = [callbacks] if callable(callbacks) else list(callbacks)
     if not all(map(callable, hooks)):
         raise TypeError("callbacks must be functions of the agent and the episode")
-    first_step, first_episode = agent.steps, agent.episodes
+    first_step, first_episode, first_broken = agent.steps, agent.episodes, agent.broken_readings
     budget, episode_budget = _limit("steps", steps, 0), _limit("episodes", episodes, 0)
     interval = _limit("checkpoint_every", checkpoint_every, 1)
     target = math.inf if target_return is None else real("target_return", target_return)
@@ -121,6 +122,7 @@ def train(
                 agent.save(checkpoint)
 
     agent.warn_if_unsuited()
+    warn_if_broken(agent.broken_readings - first_broken, agent.last_broken)
     returns, lengths, ended = (
         each[first_episode:] for each in (agent.returns, agent.lengths, agent.terminations)
     )

@@ -11,11 +11,13 @@ import numpy as np
 
 import fewtrial
 from fewtrial import archive, spaces
+from fewtrial.agents import hindsight, screening
 from fewtrial.agents.controller import Controller
 from fewtrial.agents.memory import History, Memory
 from fewtrial.kernels import agent as core
-from fewtrial.kernels.agent import DUE, EPISODES, LENGTH, RETURN, STEPS, TERMINATED
+from fewtrial.kernels.agent import CUT, DUE, EARLY, EPISODES, LENGTH, OPEN, RETURN, REVIEW, STEPS, TERMINATED
 from fewtrial.kernels.compiler.jit import Array, bind, specialise
+from fewtrial.kernels.screen import COLUMN, COUNT, LEEWAY, RUN, SAFE
 from fewtrial.options import optional_seed, real, whole
 from fewtrial.signals import Signals
 
@@ -55,13 +57,14 @@ class Agent(ABC):
         options: The keyword options that the agent was built with, seed included, as plain data.
         angles: The observation columns that are angles.
         radians: How many make one unit of each observation column; 0 if it is not an angle.
-        signals: Each column's name, unit and role, and the period.
+        screen: What each column has shown, by which broken readings are told: see kernels/screen.py.
         notes: Plain data of the user's own that is saved with the agent.
     """
 
     state: Any  # a NamedTuple of arrays. Kernels change it in place; Python replaces it whole to grow it.
     _learner_kernels: ClassVar[dict[str, Callable[..., Any]]]  # choose and learn: see kernels/agent.py
     _scratch: ClassVar[tuple[str, ...]] = ()  # fields of `state` that are not saved
+    _screens: ClassVar[bool] = True  # whether broken readings are looked for
     _default_history: ClassVar[History] = History(differences=1, actions=0, observations=0)
 
     def __init__(
@@ -88,21 +91,28 @@ class Agent(ABC):
             self.options["memory"] = self.memory.to_json()
         if self.angles:
             self.options["angles"] = self.angles if set(turns.values()) == {math.tau} else turns
+        self.screen = screening.blank_screen(self.observations.size, self.actions)
+        self._trusted: list[int] = []
+        self._safe_action: list[float] | None = None
         self.signals = Signals.named(self.observations.names, self.actions.names)
         for j, turn in turns.items():
             self.signals = self.signals.changed([j], turn=turn)
         self.notes: dict[str, Any] = {}
-        self.journal = core.Journal(np.zeros(3, np.int64), np.zeros((_JOURNAL_ROWS, 3)))
+        early = np.zeros((core.EARLY_STEPS, 3 + self.actions.size + 2 * self.observations.size))
+        self.journal = core.Journal(
+            np.zeros(5, np.int64), np.zeros((_JOURNAL_ROWS, 3)), early, self.layout.lags
+        )
         self._controller, self._predictor = Controller(self), Controller(self)
         self._next = (np.zeros(self.observations.size), np.zeros(self.layout.feature_size))
 
     def reset(self) -> None:
         """Begin an episode. An episode that is still open counts as truncated."""
+        self._begin_episode()
+
+    def _begin_episode(self) -> None:
         self.attend()
-        open_episode = self.journal.episodes[self.episodes]
-        if open_episode[LENGTH]:
-            self._cut_episode()
-            open_episode[:] = 0
+        self._cut_trial()
+        self.journal.episodes[self.episodes] = 0
         self._controller.reset()
 
     def act(self, observation: Any, explore: bool = True) -> Any:
@@ -154,9 +164,9 @@ class Agent(ABC):
             kept[:] = trail
         return actions[0] if batch is None else np.array(actions), (trails,) if self.memory else None
 
-    def controller(self) -> Controller:
-        """The best known policy, with an episode memory of its own."""
-        return Controller(self)
+    def controller(self, screened: bool = True) -> Controller:
+        """The best known policy, with an episode memory of its own. Unless `screened`, no reading counts as broken."""
+        return Controller(self, screened)
 
     def compile(self) -> None:
         """Compile now what `act` and `observe` need, so that their first calls are as quick as the rest."""
@@ -207,6 +217,57 @@ class Agent(ABC):
         sizes = ", ".join(f"{value} {name}" for name, value in self.summary().items())
         return f"<{type(self).__name__}({settings}): {sizes}>"
 
+    # Broken readings
+
+    @property
+    def signals(self) -> Signals:
+        """Each column's name, unit and role, and the period."""
+        return self._signals
+
+    @signals.setter
+    def signals(self, signals: Signals) -> None:
+        if (len(signals.observations), len(signals.actions)) != (self.observations.size, self.actions.size):
+            raise ValueError("The signals do not match the agent's spaces")
+        self._signals = signals
+        self.trust()
+
+    def trust(self, *columns: int | str) -> None:
+        """Take every finite value of these observation columns, or of "reward", as sound from now on."""
+        size = self.observations.size
+        added = {size if each == "reward" else self.signals.column(each) for each in columns}
+        self._trusted = sorted({*self._trusted, *added})
+        leeway = self.screen.columns[:, LEEWAY]
+        leeway[:] = 0.0 if self._screens else np.inf
+        leeway[self.angles] += math.tau / self.radians[self.angles]
+        leeway[self._trusted + self.signals.columns("setpoint") + self.signals.columns("disturbance")] = (
+            np.inf
+        )
+
+    @property
+    def safe_action(self) -> Any:
+        """What `act` gives for a broken reading. None stands for the default, which is 0 if the limits allow."""
+        return self._safe_action and self.actions.read(np.array(self._safe_action))
+
+    @safe_action.setter
+    def safe_action(self, action: Any) -> None:
+        safe = screening.safe_action(self.actions, action)
+        self.screen.actions[:, SAFE], self._safe_action = safe, None if action is None else safe.tolist()
+
+    @property
+    def broken_readings(self) -> int:
+        """How many readings and rewards given to `act` and `observe` were broken, and so were not learned from."""
+        return self._controller.broken_readings
+
+    @property
+    def last_broken(self) -> str | None:
+        """The last of them, in words."""
+        return self._controller.last_broken
+
+    def survey(self, steps: hindsight.Steps) -> None:
+        """Show the screen recorded steps that the learner gets by another way than `observe`."""
+        hindsight.survey(self.screen, steps)
+        self.journal.counts[EARLY] = core.EARLY_STEPS  # the early steps are no longer all that was learned
+
     # Saving
 
     def save(self, path: archive.PathLike) -> None:
@@ -219,40 +280,54 @@ class Agent(ABC):
             "options": self.options,
             "signals": self.signals.to_json(),
             "notes": self.notes,
+            "trusted": self._trusted,
+            "safe_action": self._safe_action,
         }
-        # A user's subclass is saved as the public class that it extends.
-        kind = next(each.__name__ for each in type(self).__mro__ if each.__name__ in fewtrial.__all__)
-        archive.write(path, kind, metadata, self._arrays())
+        archive.write(path, self._public_class().__name__, metadata, self._arrays())
+
+    @classmethod
+    def _public_class(cls) -> Any:
+        """A user's subclass is saved as the public class that it extends."""
+        return next(each for each in cls.__mro__ if each.__name__ in fewtrial.__all__)
 
     @classmethod
     def from_archive(cls, metadata: dict[str, Any], arrays: archive.Arrays, **code: Any) -> Self:
         """Rebuild a saved agent. `code` holds the options that are never saved."""
-        options = dict(metadata["options"])
-        if "memory" in options:
-            options["memory"] = Memory.from_json(options["memory"])
-        if isinstance(options.get("angles"), dict):  # JSON's keys are text
-            options["angles"] = {int(j): turn for j, turn in options["angles"].items()}
-        options |= {role: spaces.from_json(metadata[role]) for role in ("observation_space", "action_space")}
-        agent = cls(**options, **code)
+        both = (spaces.from_json(metadata[role]) for role in ("observation_space", "action_space"))
+        agent = cls._built(*both, **metadata["options"], **code)
         agent.notes |= dict(metadata["notes"])
-        agent.signals = Signals.from_json(metadata["signals"])
-        sizes = len(agent.signals.observations), len(agent.signals.actions)
-        if sizes != (agent.observations.size, agent.actions.size):
-            raise ValueError("its signals do not match its spaces")
         archive.require_alike(agent._arrays(), arrays, free_axes=1)  # before their lengths are trusted
         agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
         agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})
         archive.fill(agent._arrays(), arrays)
+        size, safe = agent.observations.size, metadata["safe_action"]
+        agent._trusted = [whole("A trusted column", j, 0, size) for j in metadata["trusted"]]
+        agent.signals = Signals.from_json(metadata["signals"])
+        agent.safe_action = safe and np.reshape(safe, agent.action_space.shape)
+        watch = core.watch_of(agent._controller.context)
+        archive.require_range("a count of broken readings", watch[[COUNT, RUN]], 0, 2**62)
+        archive.require_range("the broken column", watch[COLUMN], 0, size)
+        archive.require_range("an early step", agent.journal.early, -core.LARGEST, core.LARGEST)
         archive.require_range("the count of episodes", agent.episodes, 0, len(agent.journal.episodes) - 2)
         archive.require_range("a count in the journal", agent.journal.counts, 0, 2**62)
         archive.require_range("the length of an episode", agent.journal.episodes[:, LENGTH], 0, agent.steps)
         agent._check_loaded()
         return agent
 
+    @classmethod
+    def _built(cls, *both_spaces: Any, **options: Any) -> Self:
+        """A new agent, from options as plain data."""
+        if "memory" in options:
+            options["memory"] = Memory.from_json(options["memory"])
+        if isinstance(options.get("angles"), dict):  # JSON's keys are text
+            options["angles"] = {int(j): turn for j, turn in options["angles"].items()}
+        return cls(*both_spaces, **options)
+
     def _arrays(self) -> archive.Arrays:
         return {
             "trail": self._controller.context.trail,
             **archive.flatten(self.journal, "journal."),
+            **archive.flatten(self.screen, "screen."),
             **archive.flatten(self.layout.state, "memory.", skip=("radians", "scratch")),
             **archive.flatten(self.state, "state.", skip=self._scratch),
         }
@@ -275,10 +350,28 @@ class Agent(ABC):
 
         The request stays in the journal until it is met, so an interrupt cannot make a kernel overrun.
         """
-        if self.journal.counts.item(DUE):
+        if due := self.journal.counts.item(DUE):
             self._make_room()
-            self._reflect()
+            if due & REVIEW and hindsight.review(self):
+                return
+            if due & CUT:
+                self._cut_trial()
+            if due & core.REFLECT:
+                self._reflect()
             self.journal.counts[DUE] = 0
+
+    def _cut_trial(self) -> None:
+        if self.journal.counts.item(OPEN):
+            self._cut_episode()
+            self.journal.counts[OPEN] = 0
+
+    def _unlearn(self) -> None:
+        """Put the learner, the memory and the screen back to how they were built."""
+        new = self._public_class()._built(self.observation_space, self.action_space, **self.options)
+        archive.fill(archive.flatten(self.layout.state), archive.flatten(new.layout.state))
+        self._replace_state(new.state)
+        screening.clear(self.screen)
+        self._controller.reset()
 
     def warn_if_unsuited(self) -> None:
         if advice := self.advice():

@@ -17,6 +17,8 @@ from fewtrial.options import real
 class CartPoleBaseline(Agent):
     """An agent for the cart-pole alone, in SI units. Termination is failure; rewards are ignored."""
 
+    _screens = False  # they are there to be compared as published
+
     def __init__(
         self, observation_space: Any, action_space: Any, seed: int | None, memory: History | None = None
     ) -> None:

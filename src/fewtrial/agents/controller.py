@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewtrial.kernels.agent import Context
+from fewtrial.agents.screening import resting_action, trusting_screen
+from fewtrial.kernels import screen as rules
+from fewtrial.kernels.agent import REFUSED, SOUND, Context, watch_of, watch_start
 from fewtrial.kernels.compiler.jit import Array, bind
+from fewtrial.signals import labels
 from fewtrial.spaces import require_finite
 
 if TYPE_CHECKING:
@@ -17,15 +20,23 @@ class Controller:
     """Acts with an agent's current policy, but has an episode memory of its own and never learns.
 
     Get one from `Agent.controller`. It does not disturb an episode that the agent is in the middle of.
+    One that is not `screened` takes every reading as sound, to ask what the policy would do there.
     """
 
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: "Agent", screened: bool = True) -> None:
         size, action_size, layout = agent.observations.size, agent.actions.size, agent.layout
-        sizes = (1 + size + action_size + layout.past_size, size, action_size, layout.feature_size)
-        self.context = Context(*map(np.zeros, sizes))
+        sizes = (
+            1 + 2 * size + action_size + rules.LAST + layout.past_size,
+            size,
+            action_size,
+            layout.feature_size,
+        )
+        trail, observation, action, features = map(np.zeros, sizes)
+        screen = agent.screen if screened else trusting_screen(size, agent.actions)
+        self.context = Context(trail, observation, action, features, screen)
         self._agent = agent
         self._bound_state: Any = None
-        self._call: Callable[[bool], bool] | None = None
+        self._call: Callable[[bool], int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_bound_state": None, "_call": None}
@@ -38,17 +49,56 @@ class Controller:
 
     def reset(self) -> None:
         """Begin an episode."""
-        self.context.trail.fill(0.0)
+        trail, watch = self.context.trail, watch_start(self.context)
+        trail[:watch] = trail[watch + rules.STAGE :] = 0.0
+
+    @property
+    def broken_readings(self) -> int:
+        """How many readings were broken, over all episodes."""
+        return int(watch_of(self.context)[rules.COUNT])
+
+    @property
+    def broken_for(self) -> int:
+        """How many of the latest readings in a row were broken. While it is not 0, `act` gives the safe action."""
+        return int(watch_of(self.context)[rules.RUN])
+
+    @property
+    def last_broken(self) -> str | None:
+        """The last broken reading, in words."""
+        count, column, value = watch_of(self.context)[: rules.STAGE]
+        if not count:
+            return None
+        names = [*labels(self._agent.signals.observations), "the reward"]
+        low, high = self.context.screen.columns[int(column), [rules.LOW, rules.HIGH]]
+        known = f", where {low:.4g} to {high:.4g} is known" if low <= high else ""
+        return f"{names[int(column)]} read {value:g}{known}"
 
     def act(self, observation: Any, explore: bool = False) -> Any:
-        """The action for this observation, which also moves the memory on by a step."""
+        """The action for this observation, which also moves the memory on by a step.
+
+        A broken reading gives the safe action, and leaves the memory as it was.
+        """
         agent, context = self._agent, self.context
         if self._bound_state is not agent.state:
             self.compile()
         agent.observations.write(observation, context.observation)
-        if not self._call(explore):  # type: ignore[misc]
-            require_finite(agent.observations.names, context.observation)
+        if (verdict := self._call(explore)) != SOUND:  # type: ignore[misc]
+            self._raise_if_stranded(verdict)
         return agent.actions.read(context.action)
+
+    def _raise_if_stranded(self, verdict: int) -> None:
+        agent = self._agent
+        if verdict == REFUSED:
+            require_finite(agent.observations.names, self.context.observation)
+        if (
+            self.broken_for > rules.PATIENCE
+            and agent.safe_action is None
+            and not resting_action(agent.actions)[1]
+        ):
+            raise ValueError(
+                f"A sensor stays broken: {self.last_broken}. The actions' limits leave out 0, so set "
+                "agent.safe_action to the action that leaves the machine at rest."
+            )
 
     def applied(self, action: Array) -> None:
         """Have the memory take this vector in place of the action that `act` has just proposed."""

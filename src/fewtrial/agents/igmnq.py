@@ -147,7 +147,7 @@ class IGMNQ(Agent):
 
     def q_values(self, observation: Any) -> Array:
         """The discounted return expected from each of `choices`. With memory, as if an episode began here."""
-        controller = self.controller()
+        controller = self.controller(screened=False)
         controller.act(observation)
         stored = self.state.q
         return stored.max() - (1 - self.options["action_gap"]) * (stored.max() - stored)

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     state: Any  # a NamedTuple of arrays, saved with the agent
     past_size: int
     feature_size: int
+    lags: int = 0  # steps until the features no longer show a gap in the readings
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class History(Memory):
         features = (1 + window.observations) * (
             size + int(np.count_nonzero(radians))
         ) + window.differences * size
-        return Layout(window, past + (past > 0), features + action_size)
+        return Layout(window, past + (past > 0), features + action_size, max(counts))
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Reservoir(Memory):
         object.__setattr__(self, "drive", real("drive", self.drive, 0, 10))
 
     def allocate(self, radians: Array, actions: Actions, seed: int) -> Layout:
-        window, past, inputs = History(differences=1, actions=1).allocate(radians, actions, seed)
+        window, past, inputs, lags = History(differences=1, actions=1).allocate(radians, actions, seed)
         columns, regressors = len(radians), inputs + self.units
         size = regressors + columns
         network = reservoir.Network(
@@ -131,4 +132,4 @@ class Reservoir(Memory):
             scratch=np.zeros((size + 1, size)),
             radius=self.radius,
         )
-        return Layout(network, self.units + past, inputs - actions.size)
+        return Layout(network, self.units + past, inputs - actions.size, lags)

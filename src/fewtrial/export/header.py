@@ -58,24 +58,25 @@ def export_c(
 
     Args:
         name: Begins each C name, as in `pendulum_act`. The default is made from the file's name.
-        safe_action: What a broken observation gives: an action within the limits, or 0. The default is 0,
-            but only where that lies within the limits.
+        safe_action: What a broken observation gives: an action within the limits, or 0. The default is
+            `agent.safe_action`, or else 0, but only where that lies within the limits.
     """
     learner, features = tables.learner(agent)
     memory, name = tables.memory(agent), _identifier(Path(path).stem if name is None else name)
-    sizes = [4 * table.size for part in (learner, memory) for table in part.tables.values()]
+    screen = tables.screen(agent)
+    sizes = [4 * table.size for part in (learner, memory, screen) for table in part.tables.values()]
     size = sum(sizes)
     if size > MAX_TABLE_BYTES:
         raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
     (inputs, sources, categories), signals = _inputs(agent), agent.signals
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
     least, most = rounded_inwards(*action_limits(agent), np.float32)
-    safe = _safe_action(agent, safe_action, least, most)
+    safe = _safe_action(agent, agent.safe_action if safe_action is None else safe_action, least, most)
     report = ExportReport(
         Path(path),
         name,
         table_bytes=size,
-        state_bytes=4 + 4 * memory.constants["floats"],
+        state_bytes=12 + 4 * (memory.constants["floats"] + agent.observations.size),
         fits_avr=max(sizes) <= tables.AVR_TABLE_BYTES and size <= _AVR_TOTAL_BYTES,
         actions=_comments(labels(signals.actions)),
         low=least.tolist(),
@@ -93,6 +94,8 @@ def export_c(
             agent=agent,
             learner=learner,
             memory=memory,
+            screen=screen,
+            sources=sources,
             inputs=_comments(labels(signals.observations) if len(inputs) == len(sources) else inputs),
             outputs=report.actions,
             turns=FeatureMap(agent).turns,

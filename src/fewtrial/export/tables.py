@@ -13,6 +13,7 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.ibrl3 import IBRL3
 from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.kernels import screen as rules
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.memory import reservoir
 from fewtrial.kernels.mixture import state as mixture_state
@@ -114,6 +115,28 @@ def _igmnq(agent: IGMNQ, means: Array) -> Part:
     return Part(
         "igmnq", tables, {"inputs": size, "empty": -level / unit, "shared": size > agent.layout.feature_size}
     )
+
+
+def screen(agent: Agent) -> Part:
+    """What each column has shown, with the bounds that follow from it worked out."""
+    rows = []
+    for column in agent.screen.columns[:-1]:
+        reach = rules.margin(agent.screen, column)
+        bounds = (
+            rules.usual_step(column),
+            reach if np.isfinite(reach) else 0,
+            rules.absurdity(agent.screen, column),
+        )
+        rows.append([column[rules.LOW], column[rules.HIGH], *bounds])
+    tables = {"columns": rows, "codes": rules.SATURATED + rules.MARKERS, "turns": rules.TURNS}
+    constants = {
+        "patience": rules.PATIENCE,
+        "leap": rules.LEAP,
+        "first": rules.FIRST,
+        "unsteady": rules.UNSTEADY,
+        "steady": rules.STEADY,
+    }
+    return Part("screen", {name: np.array(values) for name, values in tables.items()}, constants)
 
 
 def memory(agent: Agent) -> Part:

@@ -44,6 +44,7 @@ def episode(agent: Agent, features: Array, categorical: Array) -> tuple[Array, A
             views = row + nudge * np.vstack([np.zeros(len(row)), rng.normal(size=(_TWINS - 1, len(row)))])
             taken = np.array([_act(*each, limits) for each in zip(twins, trails, views, strict=True)])
             doubt = np.max(np.abs(taken - taken[0]) / span)
+            doubt = np.inf if any(twin.broken_for for twin in twins) else doubt
             novelty = min((np.max(np.abs(taken[0] - earlier) / span) for earlier in actions), default=0)
             options.append((-max(doubt, TOLERANCE / 4), novelty, views, taken[0]))
         *_, views, action = max(options, key=lambda option: option[:2])

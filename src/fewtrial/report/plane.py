@@ -81,7 +81,7 @@ class Plane:
         approach = np.stack([rows[:, :-1] - lag * rows[:, -1:] for lag in lags], axis=1)
         for j in self._circles:
             approach[..., j], approach[..., j + 1] = np.cos(approach[..., j]), np.sin(approach[..., j])
-        controller, actions = self.agent.controller(), []
+        controller, actions = self.agent.controller(screened=False), []
         for steps in approach:
             controller.reset()
             for observation in steps:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewtrial.agents.base import Agent
+from fewtrial.agents.hindsight import Steps
 from fewtrial.agents.planner.model import Model
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.compiler.jit import Array, specialise
@@ -81,7 +82,7 @@ class FeatureMap:
 
     def at_start(self, observation: Any) -> Array:
         """The features of an episode's first observation."""
-        controller = self._agent.controller()
+        controller = self._agent.controller(screened=False)
         controller.act(observation)
         return controller.context.features
 
@@ -103,6 +104,7 @@ class FeatureMap:
             parts.append(np.clip(part, -core.LARGEST, core.LARGEST, order="C"))
         terminated = numbers(terminated, (rows,), "terminated") != 0
         first = np.r_[True, terminated | (numbers(truncated, (rows,), "truncated") != 0)][:rows]
+        agent.survey(Steps(parts[0], parts[1], parts[3][:, 0], parts[2], terminated))
         before, after = np.zeros((2, rows, agent.layout.feature_size))
         past = np.zeros(agent.layout.past_size)
         replay = specialise(core.replay, **(agent.memory or agent._default_history).kernels)
