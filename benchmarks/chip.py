@@ -1,8 +1,8 @@
-"""Exported C: its return against the Python agent's, and its cost on an emulated Cortex-M4F.
+"""Exported C: its return against the Python agent's, and its cost on an emulated Cortex-M4F and ATmega328P.
 
     python -m benchmarks.chip [--rig FOLDER]
 
-It needs gcc, gcc-arm-none-eabi, newlib and qemu-system-arm. FOLDER is that of benchmarks/rig.py.
+It needs the Debian packages in .ci/run. FOLDER is that of benchmarks/rig.py.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 
 import fewtrial as ft
 from benchmarks import rig
+from benchmarks.chip_avr import HERTZ, run_on_avr
 from benchmarks.chip_builds import HostController, run_on_chip
 
 SWING_UP = "fewtrial/PendulumSwingUp-v0"
@@ -42,15 +43,18 @@ def closed_loop(controller, agent, env, seed):
 
 def cost(export, observations, actions):
     run = run_on_chip(export, observations, actions)
-    assert run.self_test == 0
-    return f"{run.instructions.mean():,.0f} | {run.instructions.max():,} | {run.flash:,} | {run.ram:,} |"
+    avr = run_on_avr(export, observations[:50], actions)
+    assert run.self_test == avr.self_test == 0
+    arm = f"{run.instructions.mean():,.0f} | {run.instructions.max():,} | {run.flash:,} | {run.ram:,} |"
+    return f"{arm} {1e3 * avr.cycles.max() / HERTZ:.1f} | {avr.flash:,} | {avr.ram:,} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rig", type=Path, metavar="FOLDER")
     options = parser.parse_args()
-    print("| Agent | Task | Return, Python | Return, C | Instructions, mean | Most | Flash, B | RAM, B |")
+    arm, avr = "Instructions, mean | Most | Flash, B | RAM, B", "AVR, ms | Flash, B | RAM, B"
+    print(f"| Agent | Task | Return, Python | Return, C | {arm} | {avr} |")
     with tempfile.TemporaryDirectory() as folder:
         header = Path(folder, "controller.h")
         for kind, task, steps, settings in CASES:

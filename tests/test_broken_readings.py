@@ -1,5 +1,6 @@
 """Readings that a plant cannot have produced are kept from every agent, and those that it can are not."""
 
+import copy
 import functools
 import itertools
 import shutil
@@ -296,3 +297,51 @@ def test_c_judges_a_stream_of_faults_as_python_does(options, tmp_path):
             assert bool(compiled.broken) == bool(controller.broken_for)
             assert not compiled.broken or f"[{compiled.broken - 1}] read" in controller.last_broken
     assert controller.broken_readings > 500 and np.mean(same) > 0.995
+
+
+class Oven(gym.Env):
+    """The oven of the log. Its thermometer shows `faults` by the number of the reading, and below -50 it trips."""
+
+    observation_space, action_space = ANY, Box(0, 100, (1,), float)
+
+    def __init__(self, faults, trips=False):
+        self.faults, self.trips, self.celsius, self.power = faults, trips, 36.0, []
+
+    def reset(self, *, seed=None, options=None):
+        return np.array([self.faults.get(len(self.power), self.celsius)], float), {}
+
+    def step(self, action):
+        self.power.append(action.item())
+        self.celsius += 0.02 * (20 + 0.6 * action.item() - self.celsius)
+        reading = self.reset()[0]
+        return reading, 1.0, self.trips and reading.item() < -50, False, {}
+
+
+def run_oven(env, **options):
+    agent = copy.deepcopy(oven_agent())
+    agent.signals, agent.improves = agent.signals.at_period(None), "never"
+    return agent, ft.run(agent, env, period=0.001, safe_action=2, steps=40, timeout=20, **options)
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_a_run_gives_a_broken_reading_the_safe_action_at_once_and_goes_on(learn):
+    env = Oven({10: -127, 20: 900, 21: 900})
+    agent, report = run_oven(env, learn=learn, rate_limit=30_000, override=lambda observation, action: [100])
+    assert [t for t, power in enumerate(env.power[:40]) if power == 2] == [10, 20, 21]
+    assert report.broken_readings == 3 and "celsius read 900" in str(report)
+    assert 20 < agent.experience.next_features.min() < agent.experience.next_features.max() < 80
+
+
+@pytest.mark.parametrize("trips", [False, True])
+@pytest.mark.parametrize("code", [-127, -60.5])
+def test_a_sensor_that_stays_broken_stops_a_run(code, trips):
+    env = Oven(dict.fromkeys(range(10, 99), code), trips)
+    with pytest.raises(ValueError, match=f"stays broken: celsius read {code}") as caught:
+        run_oven(env)
+    assert env.power[9] > 50 and set(env.power[10:]) == {2} and len(env.power) < 25
+    assert caught.value.report.safe_action_sent and caught.value.report.broken_readings
+
+
+def test_evaluating_reports_a_broken_reading():
+    with pytest.warns(UserWarning, match="celsius read -127"):
+        ft.evaluate(oven_agent(), Oven({5: -127}), 1, max_steps=10)

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from fewtrial.agents.base import Agent
+from fewtrial.agents.screening import warn_if_broken
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.loops import check_environment, wrappers
 from fewtrial.options import optional_seed, whole
@@ -58,11 +59,12 @@ def play(
             action, observation, reward if type(reward) is float else numbers(reward, (), "reward").item()
         )
         if terminated or truncated:
-            return
-    if max_steps is None:
-        warnings.warn(
-            f"An episode was cut at {DEFAULT_CAP:,} steps; set max_steps or a time limit", stacklevel=1
-        )
+            break
+    else:
+        if max_steps is None:
+            message = f"An episode was cut at {DEFAULT_CAP:,} steps; set max_steps or a time limit"
+            warnings.warn(message, stacklevel=1)
+    warn_if_broken(controller.broken_readings, controller.last_broken)
 
 
 def _time_limit(env: gym.Env[Any, Any]) -> int | None:

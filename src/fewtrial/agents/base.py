@@ -172,6 +172,7 @@ class Agent(ABC):
         """Compile now what `act` and `observe` need, so that their first calls are as quick as the rest."""
         self._controller.compile()
         self._observe  # noqa: B018
+        hindsight.judgement(self.screen)
 
     @property
     def steps(self) -> int:

@@ -34,6 +34,7 @@ class Controller:
         trail, observation, action, features = map(np.zeros, sizes)
         screen = agent.screen if screened else trusting_screen(size, agent.actions)
         self.context = Context(trail, observation, action, features, screen)
+        self.supervised = False  # by a caller that has a safe action of its own, and stops on a dead sensor
         self._agent = agent
         self._bound_state: Any = None
         self._call: Callable[[bool], int] | None = None
@@ -61,6 +62,11 @@ class Controller:
     def broken_for(self) -> int:
         """How many of the latest readings in a row were broken. While it is not 0, `act` gives the safe action."""
         return int(watch_of(self.context)[rules.RUN])
+
+    def is_stuck(self, observation: Any) -> bool:
+        """Does this observation repeat the broken value that `act` has just been given?"""
+        reading = self._agent.observations.flat(observation)
+        return self.broken_for > 0 and bool(rules.is_latest(watch_of(self.context), reading))
 
     @property
     def last_broken(self) -> str | None:
@@ -90,11 +96,8 @@ class Controller:
         agent = self._agent
         if verdict == REFUSED:
             require_finite(agent.observations.names, self.context.observation)
-        if (
-            self.broken_for > rules.PATIENCE
-            and agent.safe_action is None
-            and not resting_action(agent.actions)[1]
-        ):
+        provided = self.supervised or agent.safe_action is not None or resting_action(agent.actions)[1]
+        if self.broken_for > rules.PATIENCE and not provided:
             raise ValueError(
                 f"A sensor stays broken: {self.last_broken}. The actions' limits leave out 0, so set "
                 "agent.safe_action to the action that leaves the machine at rest."

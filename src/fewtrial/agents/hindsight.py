@@ -1,6 +1,7 @@
 """Finding wild readings in hindsight, among recorded steps and those that came before any scale was known."""
 
 import copy
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -113,7 +114,11 @@ def _is_wild(screen: Screen, j: int, value: float, neighbour: float, stage: int)
     column = screen.columns[j]
     if j == len(screen.columns) - 1:
         return not column[LEEWAY] and rules.is_absurd(value, rules.size_of(column), rules.ABSURD)
-    return bind(rules.is_impossible, screen, j, float(value), float(neighbour), stage, False, False)()
+    return judgement(screen)(j, float(value), float(neighbour), stage, False, False)
+
+
+def judgement(screen: Screen) -> Callable[..., bool]:
+    return bind(rules.is_impossible, screen, rest=(0, 0.0, 0.0, 0, False, False))
 
 
 def _outlying(values: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from fewtrial.agents.base import Agent
+from fewtrial.kernels.screen import PATIENCE
 from fewtrial.rig.background import Learner, Recorder
 from fewtrial.rig.clock import Clock
 from fewtrial.rig.plant import Rig
@@ -47,7 +48,7 @@ class ControlLoop:
         self._rig = env.unwrapped if isinstance(env.unwrapped, Rig) else None
         self._controller = agent.controller()
         self._controller.compile()
-        self._is_safe, self._trusted = False, True
+        self._is_safe, self._trusted, self._was_cut = False, True, False
         self._rig_safe_action: Any = None
         self._failed_at: float | None = None
         self._earlier_trips = self._rig.watchdog_trips if self._rig else 0
@@ -55,6 +56,11 @@ class ControlLoop:
     @property
     def watchdog_trips(self) -> int:
         return self._rig.watchdog_trips - self._earlier_trips if self._rig else 0
+
+    @property
+    def broken(self) -> tuple[int, str | None]:
+        """How many readings were broken, and the last of them."""
+        return self._controller.broken_readings, self._controller.last_broken
 
     def drive(self, steps: float, episodes: float, episode_steps: float, seed: int | None) -> None:
         try:
@@ -127,9 +133,11 @@ class ControlLoop:
 
     def _episode(self, steps: float, episode_steps: float, seed: int | None) -> None:
         self.expected_by = math.inf
-        self._controller.reset()
         self._is_safe = False  # a reset may move the plant
         observation = copy.deepcopy(self.env.reset(seed=seed)[0])
+        if self._controller.is_stuck(observation):  # it would pass for a cold start
+            raise self._dead_sensor()
+        self._controller.reset()
         if self._rig is not None:
             self._safe_action_of_rig()  # before any action, so that no wrapper can stand in its way later
         if self.rewards is not None:
@@ -153,6 +161,7 @@ class ControlLoop:
             self.returns.append(total)
             self.lengths.append(length)
         self._rest()
+        self._propose(observation, False)  # a broken reading may be what ended the episode
 
     def _rest(self) -> None:
         if not self._is_safe:
@@ -166,10 +175,26 @@ class ControlLoop:
         if self.learner is not None and (latest := self.learner.controller) is not self._controller:
             latest.context.trail[:] = self._controller.context.trail
             self._controller = latest
-        proposal = self._controller.act(observation, self.learner is not None)
+        proposal = self._propose(observation, self.learner is not None)
+        if self._controller.broken_for:
+            self.guard.safe_action()  # past the hook, which would be misled too, and past the rate limit
+            return self.guard.safe
         action = self.guard.apply(observation, proposal)
         self._controller.applied(action)
         return action
+
+    def _propose(self, observation: Any, explore: bool) -> Any:
+        self._controller.supervised = True
+        proposal = self._controller.act(observation, explore)
+        if self._controller.broken_for > PATIENCE:
+            raise self._dead_sensor()
+        return proposal
+
+    def _dead_sensor(self) -> ValueError:
+        return ValueError(
+            f"A sensor stays broken: {self._controller.last_broken}. "
+            "If the plant can really do that, call agent.trust(column)."
+        )
 
     def _step(self, action: Any) -> tuple[Any, Any, float, bool, bool]:
         following, reward, terminated, truncated, _ = self.env.step(self.agent.actions.read(action))
@@ -193,8 +218,11 @@ class ControlLoop:
         if self.learner is None:
             return
         failed = outcome[2]
+        # After a cut, the agent would take a broken reading for a cold start.
+        trusted = self._trusted and not (self._was_cut and self._controller.broken_for)
         # On a rig, a step of the wrong length shows other dynamics. A failure is too dear to throw away.
-        if self._trusted and (self._rig is None or self.clock.on_time or failed):
+        self._was_cut = not (trusted and (self._rig is None or self.clock.on_time or failed))
+        if not self._was_cut:
             self.learner.submit(self.learner.observe, observation, self.agent.actions.read(action), *outcome)
         else:
             self.unlearned += 1

@@ -26,6 +26,8 @@ class RunReport:
     limits: tuple[Array, Array]  # the lowest and the highest action that was allowed
     unlearned: int  # steps on a rig that were not fit to learn from
     watchdog_trips: int  # times that the rig's own watchdog cut an action
+    broken_readings: int  # that the plant cannot have produced, and that got the safe action
+    last_broken: str | None  # the last of them, in words
     returns: Array  # of the finished episodes
     lengths: Array
     safe_action_sent: bool  # the plant itself, inside any wrappers, took it as the last action
@@ -43,6 +45,8 @@ class RunReport:
         ]
         if self.watchdog_trips:
             lines.append(f"Actions cut short by the rig's watchdog: {self.watchdog_trips:,}.")
+        if self.broken_readings:
+            lines.append(f"Broken readings: {self.broken_readings:,}. The last: {self.last_broken}.")
         if len(self.returns):
             lines.append(f"Episodes finished: {len(self.returns):,}. Last return: {self.returns[-1]:.5g}.")
         lines.append(f"The safe action {'was sent' if self.safe_action_sent else 'may NOT have arrived'}.")
@@ -70,6 +74,8 @@ def conclude(loop: ControlLoop, checkpoint: Checkpoint | None) -> RunReport:
         limits=(loop.guard.low, loop.guard.high),
         unlearned=loop.unlearned,
         watchdog_trips=loop.watchdog_trips,
+        broken_readings=loop.broken[0],
+        last_broken=loop.broken[1],
         returns=np.array(loop.returns),
         lengths=np.array(loop.lengths, int),
         safe_action_sent=loop.unsafe is None,
