@@ -10,7 +10,6 @@ from fewtrial.agents.hindsight import Steps, survey
 from fewtrial.agents.screening import blank_screen
 from fewtrial.archive import Arrays, flatten
 from fewtrial.kernels.agent import EARLY_STEPS, EPISODES, LENGTH, STEPS
-from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.screen import LAST
 from fewtrial.signals import Signals
 
@@ -45,17 +44,11 @@ def _with_screen(metadata: dict[str, Any], arrays: Arrays) -> Arrays:
         is_angle = np.isin(np.arange(size), metadata["options"].get("angles", ()))
         at = np.cumsum(1 + is_angle) - 1 - is_angle
 
-        def observations(features: Array) -> Array:
-            return np.where(
-                is_angle, np.arctan2(features[:, at + is_angle], features[:, at]), features[:, at]
-            )
-
-        survey(
-            screen,
-            stored._replace(
-                observations=observations(stored.observations), following=observations(stored.following)
-            ),
+        before, after = (
+            np.where(is_angle, np.arctan2(features[:, at + is_angle], features[:, at]), features[:, at])
+            for features in (stored.observations, stored.following)
         )
+        survey(screen, stored._replace(observations=before, following=after))
     is_open = arrays["journal.episodes"][counts[EPISODES], LENGTH] > 0
     return arrays | {
         **flatten(screen, "screen."),
@@ -70,14 +63,11 @@ def _stored_steps(kind: str, arrays: Arrays, actions: spaces.Actions) -> Steps |
     if kind == "IBRL3":  # instances have no successors, and so give ranges alone
         used = np.arange(arrays["state.points"].shape[2]) < arrays["state.counts"][0][:, None]
         points = arrays["state.points"].transpose(0, 2, 1)[used]
-        nothing = np.zeros(len(points))
-        return Steps(
-            points,
+        ends, nothing = (
             np.resize([actions.low, actions.high], (len(points), actions.size)),
-            nothing,
-            points,
-            nothing > 0,
+            np.zeros(len(points)),
         )
+        return Steps(points, ends, nothing, points, nothing > 0)
     if kind not in ("Planner", "IGMNQ"):
         return None
     name, start, terminal = ("transitions", 3, 1) if kind == "Planner" else ("steps", 2, 2)
