@@ -11,14 +11,13 @@ import tempfile
 from pathlib import Path
 
 _WRITER = """
-import sys, duckdb, numpy as np
+import sys, numpy as np, polars
 from scipy.signal import lfilter
 rows, rng = int(sys.argv[2]), np.random.default_rng(0)
 log = {"time": np.arange(rows) / 1000, "u": np.repeat(rng.uniform(-1, 1, rows // 20 + 1), 20)[:rows]}
 for name, keep in zip("abcd", (0.9, 0.97, 0.99, 0.997)):
     log[name] = np.round(lfilter([0, 1 - keep], [1, -keep], log["u"]) + rng.normal(0, 1e-3, rows), 6)
-duckdb.sql("SET enable_progress_bar = false")
-duckdb.sql("FROM log").write_csv(sys.argv[1])
+polars.DataFrame(log).write_csv(sys.argv[1])
 """
 
 

@@ -187,7 +187,7 @@ def test_help_and_train_import_nothing_slow():
     script = f"""
 import sys
 from fewtrial.cli import main
-slow = {{"numba", "sklearn", "matplotlib", "joblib", "duckdb", "scipy.stats", "jinja2", "PIL"}}
+slow = {{"numba", "sklearn", "matplotlib", "joblib", "polars", "scipy.stats", "jinja2", "PIL"}}
 for command in [[], *([name] for name in {commands})]:
     assert main([*command, "--help"]) == 0
     assert not slow & set(sys.modules), (command, slow & set(sys.modules))

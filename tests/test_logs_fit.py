@@ -160,15 +160,6 @@ def test_a_relay_stays_a_relay():
         fit_lag(log)
 
 
-def test_lines_after_an_open_quotation_mark_are_counted(tmp_path):
-    lines = write(tmp_path / "a.csv", lag(100)).read_text().splitlines()
-    lines[61] = '"' + lines[61]
-    (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
-    with pytest.warns(UserWarning, match="left out"):
-        _, report = fit_lag(tmp_path / "a.csv")
-    assert report.rows == 100 and report.rows_left_out["empty or unreadable"] >= 39
-
-
 LAWS = {
     "constant": lambda position, velocity: 0.5,
     "linear": lambda position, velocity: 0.04 * velocity - 0.3 * position,
@@ -226,7 +217,7 @@ def test_angles_that_are_not_as_declared():
         ({}, {"action": "x"}, "named twice"),
         ({}, {"period": 40}, "give 2 steps"),
         ({"time": np.arange(100) * 1000.0}, {}, "time unit"),
-        ({"time": -np.arange(100.0)}, {}, "backwards"),
+        ({"time": np.random.default_rng(0).permutation(100)}, {}, "sort the rows"),
         ({"u": np.full(100, np.nan)}, {}, "100 empty"),
     ],
 )

@@ -64,7 +64,7 @@ class Logs:
             causes = "".join(f"; {number:,} {cause}" for cause, number in (+tally.left_out).items())
             raise ValueError(
                 f"The logs give {count} steps of {period:g} s, and a model needs {FEWEST_STEPS}. "
-                f"They have {self.rows:,} rows{causes}"
+                f"They have {self.rows:,} rows{causes}" + "".join(f". {each}" for each in tally.warnings[:1])
             )
         ends = np.array([(column.min(), column.max()) for rows in self.parts for column in rows.action.T])
         ends = ends.reshape(len(self.parts), -1, 2)
@@ -84,18 +84,21 @@ def read(logs: Any, columns: Columns, period: float | None = None) -> Logs:
     tally, parts, count = Tally(), [], 0
     for log in sources.read_all(logs, columns, period, tally):
         signals, before = log.signals, tally.left_out.copy()
-        count += len(log.state)
+        count += len(log.state) + log.above
+        tally.left_out["above the header"] += log.above
         rows = segments.usable(log, glitches.sound_rows(log, tally), tally)
         lost = tally.left_out - before
         del lost["after a failure"]
-        if lost.total() > _MUCH * len(log.state):
+        if lost.total() > _MUCH * (len(log.state) + log.above):
             causes = ", ".join(f"{number:,} {cause}" for cause, number in lost.most_common())
-            share = lost.total() / len(log.state)
+            share = lost.total() / (len(log.state) + log.above)
             tally.warnings.append(f"{log.name}: {share:.0%} of its rows were left out: {causes}")
         if rows is not None:
-            tally.warnings += angles.unwrap(rows, signals, columns)
+            tally.warnings += angles.unwrap(rows, signals, columns, log.assumed)
             parts.append(rows)
         del log  # or it would stay in memory while the next is read
+    if count == 0:
+        raise ValueError(tally.warnings[0])
     if columns.time is not None:
         # Rounding drops what jitter adds to a mean; steps still begin on rows.
         period = float(f"{max((rows.interval for rows in parts), default=period or 1):.4g}")

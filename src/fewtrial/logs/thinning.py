@@ -14,6 +14,8 @@ from fewtrial.logs.tally import Tally
 Turns = Mapping[int, float]  # a whole turn for each state column that is an angle
 
 STILL_STEPS = 25  # this many steps of a standstill are kept, since they show a balance of forces
+_FEWEST_BLOCKS = 8  # of STILL_STEPS. In less time, a slow rise may not clear its noise.
+_AGREE = 1.2  # times the noise: four standard deviations of the difference of two blocks' means
 PUSH = 6.0  # standard deviations
 CHUNK = 20  # successive steps that are kept or dropped together
 _NEIGHBOURS = 10
@@ -69,12 +71,16 @@ def standstills(steps: Steps) -> Array:
         span, noise = np.ptp(np.quantile(some, [0.0005, 0.9995])), 0.6 * np.median(np.abs(np.diff(some, 2)))
         calm &= np.ptp(table, axis=1) <= np.clip(8 * noise, 0.001 * span, 0.2 * span)
         levels.append(table.mean(axis=1) / (max(noise, 0.001 * span) or 1))
-    level, anchor = np.array(levels).T, None
-    for block in np.flatnonzero(calm).tolist():
-        if anchor is None or not calm[block - 1] or np.abs(level[block] - anchor).max() > 1.2:
-            anchor = level[block]
-        else:
-            still[block * STILL_STEPS : (block + 1) * STILL_STEPS] = True
+    level, first = np.array(levels).T, 0
+    for block in range(1, blocks + 1):
+        if (
+            block == blocks
+            or not (calm[first] and calm[block])
+            or np.abs(level[block] - level[first]).max() > _AGREE
+        ):
+            if block - first >= _FEWEST_BLOCKS:
+                still[(first + 1) * STILL_STEPS : block * STILL_STEPS] = True
+            first = block
     return still & ~steps.failed
 
 

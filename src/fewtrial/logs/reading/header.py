@@ -1,47 +1,84 @@
-"""Where a log's header has the wanted columns."""
+"""Where a header has the wanted columns."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 
 from fewtrial.logs.columns import EPISODE, Columns
-from fewtrial.logs.reading import cells
+from fewtrial.logs.reading import units
+
+UNNAMED_CLOCK = ""  # the key of a column that looks like a clock, in a log that is said to have none
+_CLOCKS = re.compile(r"(elapsed|date)?time(stamp)?(n|u|m)?s?|millis|micros|seconds|elapsed|zeit|temps|tiempo")
+# What a board's reset leaves before its first word, once decoded as Windows-1252.
+_BOOT_NOISE = re.compile(r"^.*[\x00-\x08\x0e-\x1f\x7f-\u02ff\u2000-\u2122\ufffd]{2}(?=[A-Za-z])")
+_WITHOUT_CLOCK = (
+    'Name its time column with time= (--time), or give time=None (--time "") if rows are one period apart'
+)
 
 
-def found_in(columns: Columns, header: list[str], source: str) -> list[tuple[int, str, str]]:
-    """The place, name and kind of each wanted column, and of an EPISODE column if none was named."""
-    kinds = {columns.time: cells.CLOCK, columns.episode: cells.LABEL, columns.failure: cells.FLAG}
-    found: dict[int, tuple[str, str]] = {}
+class MissingColumn(ValueError):
+    pass
+
+
+def stem(title: str) -> str:
+    """A title but for case, spaces and a last bracket. An index, as in `x[1]`, stays."""
+    return re.sub(r"(?<=.)[(\[](?!\d+[)\]]).*[)\]]$", "", _loose(title))
+
+
+def places(titles: Sequence[str], columns: Columns, source: str) -> dict[str, int]:
+    """The place of each wanted column; and of an EPISODE column and a clock, where none was named."""
+    found: dict[str, int] = {}
     for name in columns.wanted:
-        if (place := _place(header, name, source)) in found:
-            raise ValueError(f"{source}: {found[place][0]!r} and {name!r} are the same column")
-        found[place] = name, kinds.get(name, cells.NUMBER)
-    if columns.episode is None and EPISODE in map(_loose, header):
-        found.setdefault(_place(header, EPISODE, source), (EPISODE, cells.LABEL))
-    return [(place, *each) for place, each in found.items()]
+        place = _place(titles, name, source, name == columns.time)
+        if place is None:
+            advice = f". {_WITHOUT_CLOCK}" * (name == columns.time)
+            raise MissingColumn(f"{source} has no column {name!r}. Its columns are: {_shown(titles)}{advice}")
+        for other in found:
+            if found[other] == place:
+                raise ValueError(f"{source}: {other!r} and {name!r} are the same column")
+        found[name] = place
+    for place, title in enumerate(titles):
+        if place not in found.values():
+            if columns.episode is None and _loose(title) == EPISODE:
+                found.setdefault(EPISODE, place)
+            elif columns.time is None and (_CLOCKS.fullmatch(stem(title)) or re.match(r"t\b", title)):
+                found.setdefault(UNNAMED_CLOCK, place)
+    return found
 
 
-def header_line(lines: list[str], names: list[str], separators: str) -> int:
-    """The first of the lines that have most of these names. Titles and notes may come before it."""
-    wanted, rows = set(map(_without_unit, names)), [re.split(f"[{separators}]", line) for line in lines]
-    return max(
-        range(len(rows)), key=lambda i: (len(wanted & {*map(_without_unit, rows[i])}), len(rows[i]) > 1)
-    )
+def has(titles: Sequence[str], name: str) -> bool:
+    return _place(titles, name, "The header", True) is not None
+
+
+def _place(titles: Sequence[str], name: str, source: str, is_clock: bool) -> int | None:
+    """A name's place: as written; or else but for case and spaces, or but for a unit; or by its number."""
+    titles = list(titles)
+    for form in (str, _loose, stem):
+        found = [place for place, title in enumerate(titles) if form(title) == form(name)]
+        if form is stem and _loose(name) != stem(name):
+            found = [place for place in found if _same_but_for_unit(titles[place], name)]
+            found = [
+                place for place in found if units.same(units.split(titles[place])[1], units.split(name)[1])
+            ] or found
+        if len(found) > 1:
+            raise ValueError(f"{source}: {name!r} could be {' or '.join(repr(titles[i]) for i in found)}")
+        # A clock's bracket may hold its format or its zone.
+        if found and (form is not stem or is_clock or _same_but_for_unit(titles[found[0]], name)):
+            return found[0]
+    if name.isdecimal() and 1 <= int(name) <= len(titles):
+        return int(name) - 1
+    if titles and (quiet := _BOOT_NOISE.sub("", titles[0])) != titles[0]:
+        return _place([quiet], name, source, is_clock)
+    return None
+
+
+def _same_but_for_unit(title: str, name: str) -> bool:
+    return _loose(units.split(title)[0]) == _loose(units.split(name)[0])
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_#'\"]", "", name.casefold())
+    return re.sub(r"[\s_#'\"\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _without_unit(name: str) -> str:
-    """`x (1/s)` as `x`. An index, as in `x[1]`, stays."""
-    return re.sub(r"[(\[](?!\d+[)\]]).*[)\]]$", "", _loose(name))
-
-
-def _place(header: list[str], name: str, source: str) -> int:
-    """A name's place in the header: as written, or else but for case, spaces or a unit in brackets."""
-    for form in (str, _loose, _without_unit):
-        found = [place for place, title in enumerate(header) if form(title) == form(name)]
-        if len(found) > 1:
-            raise ValueError(f"{source}: {name!r} could be {' or '.join(repr(header[i]) for i in found)}")
-        if found:
-            return found[0]
-    raise ValueError(f"{source} has no column {name!r}. Its columns are: {', '.join(header):.300}")
+def _shown(titles: Sequence[str]) -> str:
+    return "".join(each if each.isprintable() else "?" for each in ", ".join(titles)[:300])

@@ -1,17 +1,18 @@
-"""Logs as arrays, all in the units of the first."""
+"""Logs as arrays, oldest row first, and all in the units of the first log."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.columns import EPISODE, Columns
-from fewtrial.logs.reading import tables, units
+from fewtrial.logs.reading import clock, files, frames, units
 from fewtrial.logs.reading.tables import Table
 from fewtrial.logs.tally import Tally
-from fewtrial.signals import Signal, Signals
+from fewtrial.signals import Role, Signal, Signals
 
 
 @dataclass
@@ -26,6 +27,9 @@ class Log:
     reward: Array | None
     episode: Array | None
     failure: Array | None
+    damaged: int  # rows that are empty because their lines were damaged
+    above: int  # further rows, which came before the header
+    assumed: Sequence[str]  # the angles that were taken for radians, for want of a unit
 
 
 def read_all(logs: Any, columns: Columns, period: float | None, tally: Tally) -> Iterator[Log]:
@@ -33,56 +37,99 @@ def read_all(logs: Any, columns: Columns, period: float | None, tally: Tally) ->
     sources = list(logs) if isinstance(logs, list | tuple) or hasattr(logs, "__next__") else [logs]
     if not sources:
         raise ValueError("Give at least one log")
-    tables.check_size(sources)
-    chosen: dict[str, str] = {}
+    files.check_size([source for source in sources if isinstance(source, str | os.PathLike)])
+    common = _CommonUnits(columns, tally)
     for number, source in enumerate(sources, 1):
-        table = tables.read(source, columns, f"Data frame {number}")
-        _convert(table, columns, chosen)
-        yield _log(table, columns, _signals(columns, chosen), period)
+        is_file = isinstance(source, str | os.PathLike)
+        for table in (
+            files.read(source, columns) if is_file else [frames.read(source, columns, f"Data frame {number}")]
+        ):
+            if table.rows:
+                yield _log(table, common, clock.seconds(table, period, tally))
+            else:
+                tally.warnings.append(f"{table.name} has no rows below its header")
 
 
-def _unit(table: Table, name: str, columns: Columns) -> str:
-    title = table.titles[name]
-    hinted = name == columns.time or name in columns.angles
-    return units.split(title)[1] or units.split(name)[1] or (units.suffix(title) if hinted else "")
-
-
-def _convert(table: Table, columns: Columns, chosen: dict[str, str]) -> None:
-    """Bring each column to its `chosen` unit, which is the first that any log states."""
-    for name in (*columns.observed, *columns.action):
-        if unit := _unit(table, name, columns):
-            values = units.convert(table.values[name], unit, chosen.setdefault(name, unit))
-            if values is None:
-                raise ValueError(
-                    f"{table.name}: {name!r} is in {unit}, which cannot be turned into {chosen[name]}"
-                )
-            table.values[name] = values
-
-
-def _signals(columns: Columns, chosen: dict[str, str]) -> Signals:
-    def signal(name: str, role: Any) -> Signal:
-        each = Signal(units.split(name)[0], chosen.get(name, ""), role)
-        if name not in columns.angles:
-            return each
-        return replace(each, turn=columns.angles[name] or units.turn(each.unit or "rad"))
-
-    roles = ["measured"] * len(columns.state) + ["disturbance"] * len(columns.disturbances)
-    return Signals(
-        tuple(map(signal, columns.observed, roles)), tuple(signal(name, "action") for name in columns.action)
-    )
-
-
-def _log(table: Table, columns: Columns, signals: Signals, period: float | None) -> Log:
-    values = table.values
-    state, action = (
-        np.array([values.pop(name) for name in part]).T for part in (columns.observed, columns.action)
-    )
-    if columns.time is None:
-        time = np.arange(len(state)) * (period or 1.0)
-    else:
-        unit = columns.time_unit or _unit(table, columns.time, columns) or "s"
-        if (seconds := units.seconds(unit)) is None:
-            raise ValueError(f"Unknown time unit {unit!r}")
-        time = values.pop(columns.time) * seconds
+def _log(table: Table, common: "_CommonUnits", time: Array) -> Log:
+    columns = table.columns
+    newest_first = np.sum(time[1:] < time[:-1]) > np.sum(time[1:] > time[:-1])
+    order, assumed = slice(None, None, -1 if newest_first else 1), list[str]()
+    state, action = (np.empty((len(names), table.rows)).T for names in (columns.observed, columns.action))
+    for name, column in zip((*columns.observed, *columns.action), (*state.T, *action.T), strict=True):
+        column[order] = common.take(table, name, assumed)
     optional = (columns.reward, columns.episode or EPISODE, columns.failure)
-    return Log(table.name, signals, state, action, time, *(values.get(name or "") for name in optional))
+    reward, episode, failure = (
+        table.take(name)[order] if name and name in table.readers and name not in columns.observed else None
+        for name in optional
+    )
+    return Log(
+        table.name,
+        common.signals(),
+        state,
+        action,
+        time[order],
+        reward,
+        episode,
+        failure,
+        table.damaged,
+        table.above,
+        assumed,
+    )
+
+
+class _CommonUnits:
+    """The unit of each column, which is the first that is stated for it."""
+
+    def __init__(self, columns: Columns, tally: Tally) -> None:
+        self.columns, self.tally = columns, tally
+        self.first: dict[str, str] = {}  # as the first log has it; "" for none
+        self.chosen: dict[str, str] = {}
+
+    def take(self, table: Table, name: str, assumed: list[str]) -> Array:
+        """A column in its common unit. An angle that is taken for radians is added to `assumed`."""
+        values, asked = table.take(name), units.split(name)[1]
+        if not np.isfinite(values).any():
+            self.tally.warnings.append(f"{table.name}: the column {name!r} has no values")
+        is_angle = name in self.columns.angles and self.columns.angles[name] is None
+        for rows, titles in table.spans():
+            title = titles[name]
+            unit = (
+                units.split(title)[1]
+                or table.readers[name].unit
+                or asked
+                or (units.suffix(title) if is_angle else "")
+            )
+            if name not in self.first and asked and not units.same(unit, asked):
+                raise ValueError(f"{table.name} has no column {name!r}, but {title!r} in another unit")
+            if (self.first.setdefault(name, unit) and not unit) or (unit and not self.first[name]):
+                taken = "radians" if is_angle else unit or self.chosen[name]
+                self.tally.warnings.append(
+                    f"Only some logs give a unit for {name!r}. The others are taken to be in {taken}"
+                )
+            if is_angle and not unit:
+                unit = "rad"
+                assumed.append(name)
+            if is_angle and units.turn(unit) is None:
+                raise ValueError(
+                    f"{table.name}: the angle {name!r} is in {unit}. Give a whole turn in that unit, as "
+                    f"angles={{{name!r}: 4096}} (--angle {name}=4096)"
+                )
+            if unit and unit != self.chosen.setdefault(name, unit):
+                converted = units.convert(values[rows], unit, self.chosen[name])
+                if converted is None:
+                    raise ValueError(
+                        f"{table.name}: {name!r} is in {unit}, which cannot be turned into "
+                        f"the {self.chosen[name]} of the rows before"
+                    )
+                values[rows] = converted
+        return values
+
+    def signals(self) -> Signals:
+        def signal(name: str, role: Role) -> Signal:
+            unit, angles = self.chosen.get(name, ""), self.columns.angles
+            turn = (angles[name] or units.turn(unit)) if name in angles else None
+            return Signal(units.split(name)[0], self.first[name] if turn else unit, role, turn)
+
+        observed = [signal(name, "measured") for name in self.columns.state]
+        observed += [signal(name, "disturbance") for name in self.columns.disturbances]
+        return Signals(tuple(observed), tuple(signal(name, "action") for name in self.columns.action))

@@ -23,9 +23,11 @@ _SPELLINGS = {
     "us": ("micros", "usec"),
     "hour": ("hrs",),
 }
-_EXACT = {"Nm": "N*m", "mNm": "mN*m", "Ncm": "N*cm", "Nmm": "N*mm", "kNm": "kN*m", "S": "s", "MS": "ms"}
+_EXACT = {"Nm": "N*m", "mNm": "mN*m", "Ncm": "N*cm", "Nmm": "N*mm", "kNm": "kN*m", "Grad": "degree"}
 _USUAL = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
-_BRACKET = re.compile(r"(?s)(.*?[^\s_])[\s_]*[(\[]\s*(.{1,24}?)\s*[)\]]\s*")
+# Such as 0-255, or "0 off, 1 on". It is a unit that converts to no other.
+_SCALE = re.compile(r"-?[\d.]+ ?(-|\.\.+|to|/|\u2013) ?\d.*|0[ =:].*")
+_BRACKET = re.compile(r"(?s)(.*?[^\s_])[\s_]*[(\[\uff08]\s*(.{1,24}?)\s*[)\]\uff09]\s*")
 _SUFFIX = re.compile(
     r"(?i)(?:^|.[\s_/.-])(ns|us|µs|m?s|m?sec|millis|micros|(?:milli)?seconds|min|minutes|h|hours|deg|degrees|rad)"
 )
@@ -34,7 +36,17 @@ _SUFFIX = re.compile(
 def split(title: str) -> tuple[str, str]:
     """`speed (m/s)` as its name and its unit. A bracket that is not a unit is part of the name."""
     parts = _BRACKET.fullmatch(title)
-    return (parts[1], parts[2]) if parts and _parse(parts[2]) is not None else (title.strip(), "")
+    return (parts[1], parts[2]) if parts and is_unit(parts[2]) else (title.strip(), "")
+
+
+def bracket(title: str) -> str:
+    """What a title's last bracket holds, or ""."""
+    parts = _BRACKET.fullmatch(title)
+    return parts[2] if parts and not (parts[2].isdecimal() or parts[2] == "-") else ""
+
+
+def is_unit(text: str) -> bool:
+    return bool(_SCALE.fullmatch(text)) or _parse(text) is not None
 
 
 def suffix(title: str) -> str:
@@ -44,7 +56,7 @@ def suffix(title: str) -> str:
 
 
 def same(unit: str, other: str) -> bool:
-    return unit == other or bool(_parse(unit) == _parse(other))
+    return unit == other or (_parse(unit) is not None and bool(_parse(unit) == _parse(other)))
 
 
 def convert(values: Array, unit: str, wanted: str) -> Array | None:
@@ -52,19 +64,21 @@ def convert(values: Array, unit: str, wanted: str) -> Array | None:
     if same(unit, wanted):
         return values
     # Pint counts radians and counts as mere numbers, and so would take 1 Hz for 1 rad/s.
-    if _root(unit) != _root(wanted):
+    if _parse(unit) is None or _parse(wanted) is None or _root(unit) != _root(wanted):
         return None
     return _registry().Quantity(values, _parse(unit)).m_as(_parse(wanted))
 
 
 def seconds(unit: str) -> float | None:
-    """How long a unit of time is, or None if it is no such unit."""
-    return 1.0 if unit == "s" else _size(unit, "s")
+    """How long a unit of time such as `ms` or `10 ms` is, or None if it is no such unit."""
+    parts = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)?\s*(\D+?)\.?\s*", unit.lower())  # `mS` is no conductance
+    size = parts and (1.0 if parts[2] == "s" else _size(parts[2], "s"))
+    return (size * float(parts[1] or 1) or None) if parts and size else None
 
 
 def turn(unit: str) -> float | None:
     """A whole turn in a unit of angle, or None if it is no such unit."""
-    size = _size(unit, "rad")
+    size = 1.0 if unit == "rad" else _size(unit, "rad")
     return None if size is None else 2 * math.pi if size == 1 else round(2 * math.pi / size, 9)
 
 

@@ -1,11 +1,16 @@
 """From segments of rows at any rate to steps of one control period."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.segments import JITTER, Segments
+
+_IN_STEP = 0.7  # the share of an action's changes that shows the beat of whatever set it
+_HELD = 5  # periods for which the action of a step test holds, at least
 
 
 class Steps(NamedTuple):
@@ -48,7 +53,7 @@ def resample(raw: Segments, log: Segments, period: float) -> Steps:
 
     An action holds from its row until the next.
     """
-    grid, segment = _grid(log, period)
+    grid, segment = _grid(raw, log, period)
     inner = segment[1:] == segment[:-1]
     begin = np.flatnonzero(inner)
     opens, closes = np.r_[True, ~inner][begin], np.r_[~inner, True][1:][begin]
@@ -81,12 +86,12 @@ def resample(raw: Segments, log: Segments, period: float) -> Steps:
     return Steps(state, action, following, reward, failed, begins_episode, begin, rows + closes, logged)
 
 
-def _grid(log: Segments, period: float) -> tuple[Array, Array]:
+def _grid(raw: Segments, log: Segments, period: float) -> tuple[Array, Array]:
     """The times at which steps begin and end, and the segment of each.
 
-    Where a period is a whole number of rows, steps begin on rows, however the two clocks drift: in between,
-    they would blend actions that were applied one after the other. A segment that fails is measured from its
-    end, so that its last step reaches the failure.
+    Where a period is a whole number of rows, steps begin on rows, however the two clocks drift, and on those
+    rows where the action changes: in between, they would blend actions that were applied one after the other.
+    A segment that fails is measured from its end, so that its last step reaches the failure.
     """
     stride = max(1, round(period / log.interval))
     intervals = np.delete(np.diff(log.time), log.last[:-1]) / log.interval
@@ -94,9 +99,51 @@ def _grid(log: Segments, period: float) -> tuple[Array, Array]:
     on_rows = even and abs(stride * log.interval / period - 1) < 0.02
     first, last = (log.first, log.last) if on_rows else (log.time[log.first], log.time[log.last])
     spacing = stride if on_rows else period
-    counts = np.floor((last - first) / spacing + 1e-6).astype(int)
-    origin = np.where(log.fails, last - counts * spacing, first)
+    origin = first + _phases(raw, stride) if on_rows and stride > 1 else first.copy()
+    for k, row in _opening_steps(raw, period):
+        origin[k] = (row if on_rows else log.time[row]) - spacing
+    counts = np.floor((last - np.where(log.fails, first, origin)) / spacing + 1e-6).astype(int).clip(0)
+    origin = np.where(log.fails, last - counts * spacing, origin)
     segment = np.repeat(np.arange(len(counts)), counts + 1)
     index = np.arange(len(segment)) - (np.cumsum(counts + 1) - counts - 1)[segment]
-    grid = origin[segment] + index * spacing
-    return log.time[grid] if on_rows else np.clip(grid, first[segment], last[segment]), segment
+    grid = np.clip(origin[segment] + index * spacing, first[segment], last[segment])
+    return log.time[grid] if on_rows else grid, segment
+
+
+def _phases(log: Segments, stride: int) -> Array:
+    """For each segment, the row of its first `stride` that is in step with most changes of the action; or 0."""
+    change = sum(np.abs(np.diff(column)) / (np.ptp(column) or 1) for column in log.action.T)
+    change = np.r_[0, change]
+    change[log.first] = 0
+    rows = np.flatnonzero(change)
+    segment = np.searchsorted(log.first, rows, side="right") - 1
+    by_phase = csr_array(
+        (change[rows], (segment, (rows - log.first[segment]) % stride)), (len(log.first), stride)
+    )
+    clear = by_phase.max(axis=1).toarray() > _IN_STEP * by_phase.sum(axis=1)
+    return np.where(clear, by_phase.argmax(axis=1), 0)
+
+
+def _opening_steps(log: Segments, period: float) -> Iterator[tuple[int, int]]:
+    """Each segment that opens a test with a step from rest within its first period, and the step's row.
+
+    Averaged over a period, such a step would all but vanish. The rows before it stand for a whole period.
+    """
+    for k in np.flatnonzero(
+        log.begins_episode & (log.time[log.last] - log.time[log.first] > _HELD * period)
+    ).tolist():
+        first = log.first[k]
+        within, end = np.searchsorted(log.time, log.time[first] + np.array([0.999, _HELD]) * period)
+        action, state = log.action[first:end], log.state[first:end]
+        jumps = np.abs(np.diff(action, axis=0))
+        if not jumps.any():
+            continue
+        row, entry = np.unravel_index(jumps.argmax(), jumps.shape)
+        row += 1
+        if first + row >= within or np.ptp(action[row:, entry]) > 0.2 * jumps.max():
+            continue
+        # At rest, it moved no more than its noise before the step, or far less than it did after.
+        change = np.abs(np.diff(state, axis=0))
+        noise = np.quantile(np.abs(np.diff(state, 2, axis=0)), 0.9, axis=0)
+        if np.all(np.ptp(state[: row + 1], axis=0) <= np.maximum(2 * noise, 0.1 * change.max(axis=0))):
+            yield k, first + row

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.logs.reading.clock import SLOWEST
 from fewtrial.logs.reading.sources import Log
 from fewtrial.logs.tally import Tally
 
 JITTER = 1.75  # an interval may be this many times the usual one. A lost row makes it twice as long.
-_SLOWEST = 2.6  # periods between rows. Beyond that, resampling would invent most of the data.
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Segments:
 
 def usable(log: Log, sound: Array, tally: Tally) -> Rows | None:
     """Break a log at rows that are not `sound`, restarts of the clock, new episodes and failures."""
-    rows, time = np.flatnonzero(sound), log.time
+    rows, time = np.flatnonzero(sound), _spread(log, tally)
     failed = np.zeros(len(time), bool) if log.failure is None else log.failure != 0
     # Some logs name an episode only on its first row, so an empty cell is a label like any other.
     episode = None if log.episode is None else np.nan_to_num(log.episode, nan=-0.5)
@@ -58,20 +58,29 @@ def usable(log: Log, sound: Array, tally: Tally) -> Rows | None:
     def changes(column: Array | None) -> Array:
         return np.zeros(len(rows[1:]), bool) if column is None else np.diff(column[rows]) != 0
 
-    for cause in ("repeated time", "after a failure"):
-        if cause == "repeated time":
-            unwanted = ~(changes(time) | changes(episode) | changes(failed))
-        else:
-            unwanted = failed[rows[1:]] & failed[rows[:-1]]
-        tally.left_out[cause] += int(unwanted.sum())
-        rows = np.delete(rows, 1 + np.flatnonzero(unwanted))
+    # Of rows with one time the last counts, since its action is the one that holds.
+    repeated = np.flatnonzero(~(changes(time) | changes(episode) | changes(failed)))
+    # But a step test may begin with two rows at time 0, and only the first shows the action before the step.
+    rest = len(repeated) > 0 and repeated[0] == 0 and np.any(log.action[rows[0]] != log.action[rows[1]])
+    tally.left_out["repeated time"] += len(repeated[int(rest) :])
+    rows = np.delete(rows, repeated[int(rest) :])
+    after = 1 + np.flatnonzero(failed[rows[1:]] & failed[rows[:-1]])
+    tally.left_out["after a failure"] += len(after)
+    rows = np.delete(rows, after)
     elapsed, fresh = np.diff(time[rows]), changes(episode) | failed[rows[:-1]]
-    if fresh.all():
+    if not np.any(elapsed[~fresh]):
         return None
-    if (usual := float(np.median(elapsed[~fresh]))) <= 0:
-        raise ValueError(f"{log.name}: time runs backwards from row to row; put the oldest row first")
+    if np.sum(elapsed[~fresh] < 0) > max(2, len(elapsed) / 3):
+        raise ValueError(
+            f"{log.name}: time runs forwards and backwards from row to row; sort the rows by time"
+        )
+    usual = float(np.median(np.abs(elapsed[~fresh & (elapsed != 0)])))
+    if rest:
+        elapsed[0] = usual
     broken = np.zeros(len(elapsed), bool)
-    causes = {"new episode": fresh, "clock restart": elapsed <= 0, "bad cell": changes(np.cumsum(~sound))}
+    # A line of noise between two rows that follow on time has cost nothing.
+    lost = changes(np.cumsum(~sound)) & (elapsed > 1.5 * usual)
+    causes = {"new episode": fresh, "clock restart": elapsed <= 0, "bad cell": lost}
     for cause, where in causes.items():
         tally.breaks[cause] += int((where & ~broken).sum())
         broken |= where
@@ -81,9 +90,39 @@ def usable(log: Log, sound: Array, tally: Tally) -> Rows | None:
     return Rows(log.name, *columns, elapsed, broken, fresh | (elapsed <= 0), usual)
 
 
+def _spread(log: Log, tally: Tally) -> Array:
+    """The times, with those rows spread evenly that share the ticks of a coarse clock."""
+    rows = np.flatnonzero(np.isfinite(log.time))
+    same = np.diff(log.time[rows]) == 0
+    if same.sum() <= len(same) / 10:
+        return log.time
+    differs = np.any([np.diff(column[rows]) != 0 for column in log.state.T], axis=0)
+    first = np.flatnonzero(np.r_[True, ~same])
+    if len(first) < 4 or differs[same].mean() <= differs[~same].mean() / 2:  # rows that were written twice
+        return log.time
+    counts, ticks = np.diff(first, append=len(rows)), np.diff(log.time[rows[first]], append=np.inf)
+    regular = (ticks > 0) & (ticks <= JITTER * np.median(ticks))
+    if not regular.any():
+        return log.time
+    # A run begins and ends within a tick. Its rows there keep the usual pace, next to the rest of the run.
+    opens = np.r_[True, ~regular[:-1]] & regular
+    pace = np.where(regular & ~opens, ticks / counts, np.median((ticks / counts)[regular]))
+    pace = np.where(regular, np.minimum(pace, ticks / counts), pace)
+    lead = np.where(opens, ticks - pace * counts, 0)
+    time = log.time.copy()
+    time[rows] += np.repeat(lead, counts) + (np.arange(len(rows)) - np.repeat(first, counts)) * np.repeat(
+        pace, counts
+    )
+    tally.warnings.append(
+        f"{log.name}: its clock ticks only every {np.median(ticks):.3g} s, so the rows of each tick "
+        "are taken to be evenly spaced"
+    )
+    return time
+
+
 def split(log: Rows, period: float, tally: Tally) -> Segments:
     """Break a log also at the gaps that are too long for this period."""
-    if log.usual > _SLOWEST * period:
+    if log.usual > SLOWEST * period:
         raise ValueError(
             f"{log.name}: its times are {log.usual:g} s apart, too far for a period of {period:g} s. If its "
             "clock does not count seconds, give the time unit, such as ms; otherwise choose a longer period"
