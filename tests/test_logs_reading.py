@@ -367,12 +367,15 @@ def test_another_bracket_is_another_column(asked, title):
         read({"time": [0, 1], title: [1, 2], "u": [0, 1]}, Columns([asked], ["u"]))
 
 
-def test_rows_are_not_taken_for_a_period_apart_against_a_clock(tmp_path):
-    unclocked = Columns(["x pos"], ["u"], time=None)
-    for form in ("tabs", "ISO timestamps", "milliseconds", "newest first"):
-        with pytest.raises(ValueError, match=r"moves by -?0\.125"):
-            load(tmp_path, FORMS[form], unclocked, period=0.25)
-    assert_clean(load(tmp_path, FORMS["milliseconds"].replace(" (mS)", ""), unclocked, period=0.125))
+@pytest.mark.parametrize("form", ["tabs", "ISO timestamps", "milliseconds", "newest first"])
+def test_a_clock_that_disagrees_with_one_row_a_period_is_a_warning(form, tmp_path):
+    (tmp_path / "log.csv").write_text(FORMS[form])
+    for period in (0.25, 0.125):
+        tally = Tally()
+        next(sources.read_all(tmp_path / "log.csv", Columns(["x pos"], ["u"], time=None), period, tally))
+        assert bool(re.search(r"moves by -?0\.125", str(tally.warnings))) == (
+            period == 0.25 or form == "newest first"
+        )
 
 
 def test_two_names_for_one_column_are_refused(tmp_path):

@@ -21,7 +21,7 @@ def seconds(table: Table, period: float | None, tally: Tally) -> Array:
     if table.columns.time is not None:
         return _read(table, table.columns.time, period, tally)[0]
     if period is not None and UNNAMED_CLOCK in table.readers:
-        _check_unnamed(table, period)
+        _check_unnamed(table, period, tally)
     return np.arange(table.rows) * (period or 1.0)
 
 
@@ -77,8 +77,8 @@ def _last_field(table: Table, title: str, interval: float, period: float | None)
     )
 
 
-def _check_unnamed(table: Table, period: float) -> None:
-    """Refuse to take rows for one period apart while a steady clock in the log says otherwise."""
+def _check_unnamed(table: Table, period: float, tally: Tally) -> None:
+    """Warn if a steady clock in the log disagrees. That may be right, as for a simulation that ran at full speed."""
     try:
         values, known = _read(table, UNNAMED_CLOCK, period, Tally())
     except ValueError:  # an unreadable clock is a good reason to do without
@@ -90,10 +90,9 @@ def _check_unnamed(table: Table, period: float) -> None:
     sizes = [1.0] if known else [1.0, 1e-3, 1e-6, 1e-9, 60.0, 3600.0, 86400.0]
     if not any(abs(size * interval / period - 1) < 0.1 for size in sizes):
         title = table.sections[0][1].get(UNNAMED_CLOCK)
-        raise ValueError(
-            f"{table.name}: rows were to be one period of {period:g} s apart, but its column {title!r} moves by "
-            f"{interval:.4g}{' s' * known} a row. Name that as the time column. If it counts rows or ticks, also "
-            f"give their length as the time unit, such as '{period / (abs(interval) or 1):.4g} s'"
+        tally.warnings.append(
+            f"{table.name}: its rows are taken to be one period of {period:g} s apart, but its column {title!r} "
+            f"moves by {interval:.4g}{' s' * known} a row. If that is the plant's time, name it as the time column"
         )
 
 
