@@ -20,6 +20,7 @@ from .report.plots import plot_learning_curve as plot_learning_curve
 from .report.plots import plot_prediction as plot_prediction
 from .report.policy_map import plot_policy as plot_policy
 from .report.recording import record as record
+from .models.model import Model as Model
 from .signals import Signal as Signal
 from .signals import Signals as Signals
 from .storage import load as load

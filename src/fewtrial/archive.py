@@ -183,3 +183,10 @@ def require_range(name: str, values: Any, low: float, high: float) -> None:
     """Refuse stored counts or indices outside [low, high], which would send a kernel out of bounds."""
     if not np.all((low <= values) & (values <= high)):
         raise ValueError(f"{name} lies outside {low} to {high}")
+
+
+def require_shapes(dtype: Any, **groups: tuple[list[NDArray[Any]], tuple[int, ...]]) -> None:
+    """Refuse loaded arrays that are not of this type, and of the shape beside them."""
+    for name, (arrays, shape) in groups.items():
+        if any(array.shape != shape or array.dtype != dtype for array in arrays):
+            raise ValueError(f"the array {name!r} is not {np.dtype(dtype)}{shape}")

@@ -1,5 +1,6 @@
 """What each column of a plant is: its name, unit and role, and the time between two rows."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -41,6 +42,14 @@ class Signal:
     def label(self) -> str:
         """`name (unit)`, or the name alone."""
         return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """`low` and `high`, infinite where there is none."""
+        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+
+    def allows(self, value: float) -> bool:
+        return self.limits[0] <= value <= self.limits[1]
 
     def labelled(self, label: object) -> "Signal":
         """The same column under a label such as `speed (m/s)`."""
@@ -117,3 +126,8 @@ class Signals:
 
 def labels(signals: Sequence[Signal]) -> list[str]:
     return [each.label for each in signals]
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib shows as it is, rather than as a formula between dollar signs."""
+    return str(text).replace("$", r"\$")

@@ -162,7 +162,7 @@ class Agent(ABC):
             trail[:] = kept
             actions.append(self._predictor.act(row, not deterministic))
             kept[:] = trail
-        return actions[0] if batch is None else np.array(actions), (trails,) if self.memory else None
+        return actions[0] if batch is None else np.array(actions), (trails,) if self.remembers else None
 
     def controller(self, screened: bool = True) -> Controller:
         """The best known policy, with an episode memory of its own. Unless `screened`, no reading counts as broken."""
@@ -198,6 +198,16 @@ class Agent(ABC):
     def terminations(self) -> Array:
         """Whether each finished episode was terminated, rather than truncated."""
         return self.journal.episodes[: self.episodes, TERMINATED].astype(bool)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether the best action depends on earlier steps of the episode."""
+        return self.memory is not None
+
+    @property
+    def tape_size(self) -> int:
+        """The numbers that the learner keeps for each episode: see kernels/tape.py."""
+        return 0
 
     @property
     def has_policy(self) -> bool:
@@ -283,6 +293,7 @@ class Agent(ABC):
             "notes": self.notes,
             "trusted": self._trusted,
             "safe_action": self._safe_action,
+            **self._learned(),
         }
         archive.write(path, self._public_class().__name__, metadata, self._arrays())
 
@@ -313,6 +324,7 @@ class Agent(ABC):
         archive.require_range("a count in the journal", agent.journal.counts, 0, 2**62)
         archive.require_range("the length of an episode", agent.journal.episodes[:, LENGTH], 0, agent.steps)
         agent._check_loaded()
+        agent._restore(metadata)
         return agent
 
     @classmethod
@@ -413,6 +425,13 @@ class Agent(ABC):
 
     def _reflect(self) -> None:  # noqa: B027
         """Any other work that the `learn` kernel has asked for."""
+
+    def _learned(self) -> dict[str, Any]:
+        """What has been learned outside `state`, as plain data to save."""
+        return {}
+
+    def _restore(self, metadata: dict[str, Any]) -> None:  # noqa: B027
+        """Take that back from a file."""
 
     def _resize_for(self, stored: archive.Arrays) -> None:  # noqa: B027
         """Give `state` the capacity of the arrays about to be loaded into it, which are named by field."""

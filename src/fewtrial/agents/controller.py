@@ -25,15 +25,11 @@ class Controller:
 
     def __init__(self, agent: "Agent", screened: bool = True) -> None:
         size, action_size, layout = agent.observations.size, agent.actions.size, agent.layout
-        sizes = (
-            1 + 2 * size + action_size + rules.LAST + layout.past_size,
-            size,
-            action_size,
-            layout.feature_size,
-        )
+        tape_start = 1 + 2 * size + action_size + rules.LAST + layout.past_size
+        sizes = (tape_start + agent.tape_size, size, action_size, layout.feature_size)
         trail, observation, action, features = map(np.zeros, sizes)
         screen = agent.screen if screened else trusting_screen(size, agent.actions)
-        self.context = Context(trail, observation, action, features, screen)
+        self.context = Context(trail, observation, action, features, screen, tape_start)
         self.supervised = False  # by a caller that has a safe action of its own, and stops on a dead sensor
         self._agent = agent
         self._bound_state: Any = None

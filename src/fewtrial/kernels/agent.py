@@ -27,13 +27,14 @@ from fewtrial.kernels.screen import (
     restart,
     widen,
 )
+from fewtrial.kernels.tape import write_action, write_features
 
 # A memory turns observations into the learner's features. `past` is all that it knows of this episode.
 perceive: Any = None  # (memory, past, observation, features)
 remember: Any = None  # (memory, past, observation, action): move `past` on by one step
 adapt: Any = None  # (memory, past, observation, next_observation): learn from a step, before it is remembered
 # A learner. Actions are vectors in the user's units.
-choose: Any = None  # (learner, features, explore, action)
+choose: Any = None  # (learner, tape, features, explore, action); see tape.py
 learn: Any = None  # (learner, features, action, reward, next_features, terminated, truncated) -> is DUE?
 # A built-in plant.
 start: Any = None  # (plant, observation)
@@ -53,13 +54,13 @@ LARGEST = 1e90  # larger values count as this, so that learners can square and s
 class Context(NamedTuple):
     """One episode in progress, and the buffers through which Python hands values to the kernels."""
 
-    trail: (
-        Array  # [is an action pending?, its observation, that action, the screen's watch, the memory's past]
-    )
+    # [is an action pending?, its observation, that action, the screen's watch, the memory's past, the tape]
+    trail: Array
     observation: Array
     action: Array
     features: Array
     screen: Screen
+    tape_start: int
 
 
 class Journal(NamedTuple):
@@ -177,7 +178,8 @@ def act(context: Context, memory: Any, learner: Any, explore: bool) -> int:
     if not all_finite(context.observation):
         return REFUSED
     saturate(context.observation)
-    trail, past, size = context.trail, context.trail[past_start(context) :], len(context.observation)
+    trail, size = context.trail, len(context.observation)
+    past, tape = trail[past_start(context) : context.tape_start], trail[context.tape_start :]
     last_observation, last_action = trail[1 : 1 + size], trail[1 + size : 1 + size + len(context.action)]
     watch = context.trail[watch_start(context) : past_start(context)]
     if not (watch[JUDGED] and is_latest(watch, context.observation)):
@@ -190,9 +192,11 @@ def act(context: Context, memory: Any, learner: Any, explore: bool) -> int:
     # An action is remembered late, so that `observe` can put the applied one in its place.
     if trail[0]:
         remember(memory, past, last_observation, last_action)
+        write_action(tape, context.features, last_action)
     perceive(memory, past, context.observation, context.features)
-    choose(learner, context.features, explore, context.action)
-    if len(past):
+    write_features(tape, context.features, last_action)
+    choose(learner, tape, context.features, explore, context.action)
+    if len(past) or len(tape):
         trail[0] = 1.0
         copy_into(last_observation, context.observation)
         copy_into(last_action, context.action)
@@ -214,7 +218,8 @@ def observe(
 
     A step with a broken reading is counted, but the learner's trial is cut short before it.
     """
-    observation, action, past = context.observation, context.action, context.trail[past_start(context) :]
+    observation, action, trail = context.observation, context.action, context.trail
+    past, tape = trail[past_start(context) : context.tape_start], trail[context.tape_start :]
     if not (
         all_finite(observation) & all_finite(action) & all_finite(next_observation) & np.isfinite(reward)
     ):
@@ -230,6 +235,8 @@ def observe(
         if sound:
             adapt(memory, past, observation, next_observation)
         remember(memory, past, observation, action)
+        write_features(tape, context.features, action)
+        write_action(tape, context.features, action)
     if context.trail[0]:
         for i in range(watch_start(context)):
             context.trail[i] = 0.0

@@ -58,8 +58,3 @@ def has_names(agent: "Agent") -> bool:
 
 def time_label(signals: Signals) -> str:
     return "time (s)" if signals.period else "step"
-
-
-def literal(text: object) -> str:
-    """Text that Matplotlib shows as it is, rather than as a formula between dollar signs."""
-    return str(text).replace("$", r"\$")

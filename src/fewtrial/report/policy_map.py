@@ -17,7 +17,7 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.options import whole
 from fewtrial.report import knowledge
 from fewtrial.report.film import Film
-from fewtrial.report.labels import literal
+from fewtrial.signals import literal
 from fewtrial.report.plane import Plane
 from fewtrial.report.plots import one_axes
 from fewtrial.report.recording import Recording

@@ -1,55 +1,79 @@
-"""The Planner agent: when to improve, and what the user can ask of it."""
+"""The Planner agent: it stores steps, and from time to time composes a model, a task and a search."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from fewtrial import archive
+from fewtrial import archive, plain
 from fewtrial.agents.base import Agent, Angles
-from fewtrial.agents.memory import History, Memory
-from fewtrial.agents.planner import schedule
-from fewtrial.agents.planner.experience import CAPACITY, ActionCodes, Experience, thinned
-from fewtrial.agents.planner.features import FeatureMap
-from fewtrial.agents.planner.model import Model
-from fewtrial.agents.planner.questions import ModelError, Trajectory, held_out_error, simulate
-from fewtrial.agents.planner.schedule import FEWEST_STEPS
-from fewtrial.agents.planner.search import improved
+from fewtrial.agents.memory import History, Memory, Reservoir
+from fewtrial.agents.planner import aim, exploration, schedule
+from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience, recorded_table
+from fewtrial.agents.planner.exploration import Excitation
+from fewtrial.agents.planner.improvement import Improvement, untrained
+from fewtrial.agents.planner.policy import Policy
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.agents.planner.task import Task
+from fewtrial.agents.planner.tracking import tracked_pairs
+from fewtrial.kernels import tape
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
 from fewtrial.kernels.planner import agent as planner
-from fewtrial.kernels.planner.agent import BEGUN, BEST, EXPLORER, IMPROVED_AT, NEXT_IMPROVEMENT, SEEN, STORED
+from fewtrial.kernels.planner.agent import BEGUN, IMPROVED_AT, LEVEL, NEXT_IMPROVEMENT, SEEN, STORED
 from fewtrial.kernels.planner.policy import GATES, parameter_count
 from fewtrial.kernels.random import generator
+from fewtrial.models.angles import Embedding
+from fewtrial.models.codes import ActionCodes
+from fewtrial.models.equations import MAX_DELAY
+from fewtrial.models.identification import MAX_FEATURES, identified
+from fewtrial.models.model import Model, Trajectory
+from fewtrial.models.soundness import check_model
+from fewtrial.models.validation import ModelError, held_out_error
 from fewtrial.options import one_of, real, whole
+from fewtrial.signals import Signal
+from fewtrial.threads import one_thread
 
-MAX_FEATURES = 64
 MAX_PARAMETERS = 2000
+MAX_SIMULATED = 10_000
 
-_thread_pools = cache(ThreadpoolController)
+
+class Learned(NamedTuple):
+    """What is saved beside the arrays."""
+
+    policy: Policy
+    longest_hold: float
+    model: Model | None  # of the last improvement
+    tracked: tuple[tuple[int, ...], ...]  # pairs of columns, as the rewards have shown them
 
 
 class Planner(Agent):
     """Learns a model of the plant from its steps, and improves a small policy inside that model.
 
+    Columns are those of the observation, counted from 0. `goal`, `track` and `reward` each take the place of the
+    observed rewards.
+
     Args:
-        goal: The observation to reach and hold, with None for columns that do not matter. It takes the place
-            of the observed rewards.
-        reward: A function of observations (n, columns) and actions (n, entries) that returns n rewards. It
-            takes the place of the observed rewards, and is not saved.
+        goal: The observation to reach and hold, with None for columns that do not matter.
+        track: For each column that is to follow a setpoint, the column that holds it, such as {0: 1}.
+        reward: A function of observations (n, columns) and actions (n, entries) that returns n rewards. It is
+            not saved.
+        limits: (low, high) for columns that must stay within them, with None for no limit.
+        disturbances: Columns that act on the plant, but that no action moves.
+        termination: What one means, if the rewards do not show it: "failure", "success" or "time limit".
+        smoothness: How much the actuator's travel counts against the error. More is calmer.
         improves: When the policy is improved: every so many "steps", only between "episodes", or "never"
             unless `improve` is called. It can be changed later.
-        memory: `History` or `Reservoir`, where the state is partly hidden or actions are delayed.
-        angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as `{0: 360}`.
+        memory: `History` or `Reservoir`, in place of the lags that the Planner would find by itself.
+        angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as {0: 360}.
         seed: Fixes all of the agent's randomness.
     """
 
     state: planner.Plan
     _learner_kernels: ClassVar = {"choose": planner.choose, "learn": planner.learn}
-    _scratch = ("limits", "categories", "z", "gates", "codes")
+    _scratch = ("limits", "scaling", "law", "nudged", "cells", "gates")
     _default_history = History(differences=2, actions=3, observations=0)
 
     def __init__(
@@ -58,48 +82,43 @@ class Planner(Agent):
         action_space: Any,
         *,
         goal: Sequence[float | None] | None = None,
+        track: Mapping[int, int] | None = None,
         reward: Callable[[Array, Array], Array] | None = None,
+        limits: aim.Limits | None = None,
+        disturbances: Sequence[int] = (),
+        termination: str | None = None,
+        smoothness: float = 1.0,
         improves: str = "steps",
         memory: Memory | None = None,
         angles: Angles = (),
         seed: int | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, seed, memory, angles)
-        size = self.layout.feature_size
+        size, actions = self.layout.feature_size, self.actions
         if size > MAX_FEATURES:
             raise ValueError(f"The Planner takes up to {MAX_FEATURES} inputs, memory included, not {size}")
-        if reward is not None and not callable(reward):
-            raise TypeError(f"reward must be a function of observations and actions, not {reward!r}")
-        if reward is not None and goal is not None:
-            raise ValueError("Give the Planner a goal or a reward function, not both")
-        self._codes, self.feature_map = ActionCodes(self.actions), FeatureMap(self)
-        self._goal = None if goal is None else self.feature_map.goal(goal)
-        if goal is not None:
-            self.options["goal"] = [
-                None if value is None or np.isnan(value) else float(value) for value in goal
-            ]
-        self._reward = reward
+        self._aim, self.signals, options = aim.declared(self.signals, goal, track, limits, disturbances, reward, termination, smoothness)
+        self.options |= options
         if reward is not None:
             self.notes["reward_function"] = True
-        parameters = parameter_count(size, self._codes.size)
-        if parameters > MAX_PARAMETERS:
+        # To follow a setpoint, whole-number actions count as levels, such as a relay's off and on.
+        self._codes = ActionCodes.of(actions.low, actions.high, actions.categorical and not track)
+        if (parameters := parameter_count(size, self._codes.size)) > MAX_PARAMETERS:
             raise ValueError(
                 f"{size} inputs and {self.action_space} make a policy of {parameters:,} parameters; "
                 f"the Planner's limit is {MAX_PARAMETERS:,}"
             )
-        self.state = planner.Plan(
-            limits=np.stack([self.actions.low, self.actions.high]),
-            categories=self._codes.categories,
-            scaling=np.stack([np.zeros(size), np.ones(size)]),
-            weights=aligned((parameters, LANES), np.float32),
-            noise=np.r_[1.0, np.zeros(self.actions.size)],
+        self._limited = "limits" in options and not self._codes.categorical
+        excitation = np.zeros((3, actions.size + size))
+        excitation[LEVEL, : actions.size] = exploration.gentle(0, None) if self._limited else 1.0
+        self._saved = Learned(untrained(size, self._rest()), 0.0, None, ())
+        self._examined: tuple[Any, Model] | None = None
+        self.state = self._plan(
+            self._saved._replace(longest_hold=(1.5 if self._limited else 15.0) * bool(track or self._limited)),
+            excitation=excitation,
             random=generator(self.seed),
-            transitions=np.zeros((CAPACITY, planner.FEATURES + 2 * size + self.actions.size)),
-            counts=np.array([0, 0, 0, schedule.next_improvement(0), 0]),
-            z=aligned((size, LANES), np.float32),
-            gates=aligned((GATES, LANES), np.float32),
-            codes=aligned((self._codes.size, LANES), np.float32),
-            integer=self.actions.integer,
+            transitions=np.zeros((CAPACITY, planner.FEATURES + 2 * size + actions.size)),
+            counts=np.array([0, 0, 0, 4 if self._limited else schedule.next_improvement(0), 0]),
         )
         self.improves = improves
 
@@ -116,127 +135,179 @@ class Planner(Agent):
     @property
     def experience(self) -> Experience:
         """A copy of the stored transitions."""
-        return Experience.from_table(
-            self.state.transitions[: self.state.counts[STORED]].copy(), len(self.state.z)
-        )
+        return Experience.from_table(self.state.transitions[: self.state.counts[STORED]].copy(), self.layout.feature_size)
+
+    @property
+    def best_policy(self) -> Policy:
+        return self._saved.policy.variants([planner.BEST])
 
     @property
     def policy(self) -> tuple[Array, Array, Array]:
-        """The best policy's centre, scale and weights (rows, 1 + features), as kernels/planner/policy.py uses them."""
-        centre, scale = self.state.scaling.copy()
-        return centre, scale, self.state.weights[:, BEST].astype(float).reshape(-1, len(centre) + 1)
+        """The features' centre and scale, and the best gated law's weights (rows, 1 + inputs). A regulator has no rows."""
+        best = self.best_policy
+        return *best.scaling.copy(), best.gated.reshape(-1, 1 + best.inputs)
+
+    @property
+    def codes(self) -> ActionCodes:
+        return self._codes
 
     @property
     def has_policy(self) -> bool:
-        return bool(self.state.counts[IMPROVED_AT])
+        return self._saved.policy.kind != "none"
+
+    @property
+    def remembers(self) -> bool:
+        return super().remembers or self._saved.policy.has_state
+
+    @property
+    def tape_size(self) -> int:
+        return tape.RING + tape.LENGTH * (self.layout.feature_size + self.actions.size) + self._most_cells
+
+    @property
+    def _most_cells(self) -> int:
+        features, entries = self.layout.feature_size, min(self.actions.size, 8)
+        return 200 + 24 * features + (MAX_DELAY + 20) * (2 * entries + min(features, 4))
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"instances": int(self.state.counts[STORED])}
 
     def advice(self) -> str | None:
-        if self.steps < 500 or self.improves == "never":
+        model = self._saved.model
+        if self.steps < 500 or self.improves == "never" or model is None:
             return None
-        model = self.model()
-        if model.action_surprise(model.states, model.codes.encode(model.experience.actions) + 1).min() > 100:
+        if model.habit.spread.max() < 0.01 and not model.dynamics.has_lags:
             return "An action never varies, or is a fixed function of the state, so its effect cannot be learned."
-        if self.memory or model.follows_actions:
+        if model.dynamics.used_taps or self.task(model).rewards_actions:
             return None
-        return (
-            "The Planner sees no effect of an action on the next observation. If the plant has a delay or "
-            "hidden state, give it memory=ft.History()."
-        )
+        return f"The Planner sees no effect of any action within {MAX_DELAY} steps. Check the actuator, or choose a longer period."
 
-    def add_experience(
-        self,
-        observations: Array,
-        actions: Array,
-        rewards: Array,
-        next_observations: Array,
-        terminated: Array,
-        truncated: Array,
-    ) -> None:
+    def add_experience(self, observations: Array, actions: Array, rewards: Array, next_observations: Array, terminated: Array, truncated: Array) -> None:
         """Store many recorded transitions, one to a row, without improving. They start a new episode."""
-        table = self.feature_map.table(
-            observations, actions, rewards, next_observations, terminated, truncated
-        )
-        plan, added = self.state, len(table)
-        table = np.vstack([plan.transitions[: plan.counts[STORED]], table])
-        self._keep(table if len(table) < CAPACITY else thinned(table, len(plan.z), self._rng()))
-        plan.counts[SEEN] += added
-        plan.counts[NEXT_IMPROVEMENT] = schedule.next_improvement(plan.counts[SEEN])
-        self.journal.counts[STEPS] += added
+        table = recorded_table(self, observations, actions, rewards, next_observations, terminated, truncated)
+        plan = self.state
+        self._keep(np.vstack([plan.transitions[: plan.counts[STORED]], table]))
+        plan.counts[SEEN] += len(table)
+        plan.counts[NEXT_IMPROVEMENT] = schedule.next_improvement(plan.counts[SEEN], self._limited)
+        self.journal.counts[STEPS] += len(table)
 
-    def improve(self, effort: float = 1.0) -> None:
-        """Refit the model and search it for a better policy, now. `effort` scales the length of the search."""
-        self._improve(real("effort", effort, 0.01, 1000), wary=False)
+    def improve(self, effort: float = 1.0, model: Model | None = None) -> None:
+        """Refit the model, or take this one of the same columns, and search it for a better policy, now.
+
+        `effort` scales the length of the search.
+        """
+        self._require_steps(SETTINGS.fewest_steps)
+        self._improve(real("effort", effort, 0.01, 1000), False, model)
 
     def model(self) -> Model:
         """The model of all the experience so far."""
-        return self._fit(self.experience, np.random.default_rng(self.seed))
+        counts, last = self.state.counts, self._saved.model
+        if last is not None and last.evidence is not None and counts[IMPROVED_AT] == counts[SEEN] and not isinstance(self.memory, Reservoir):
+            return replace(last, signals=self.signals)
+        if self._examined is None or self._examined[0] != (counts[SEEN], self._aim.track):
+            self._require_steps(SETTINGS.fewest_steps)
+            model = self._identified(self._sound_experience(), "thorough", np.random.default_rng(self.seed))
+            self._examined = (counts[SEEN], self._aim.track), model
+        return replace(self._examined[1], signals=self.signals)
+
+    def task(self, model: Model) -> Task:
+        """What the agent is after, in a model's coordinates."""
+        return Task(model, self._aim, self._sound_experience(), self.journal.episodes[: self.episodes + 1, LENGTH])
 
     def simulate(self, observation: Any, actions: Sequence[Any]) -> Trajectory:
         """The model's prediction of the observations that follow from these actions, with its uncertainty."""
-        return simulate(self.model(), self.feature_map, observation, actions)
+        if not 0 < len(actions) <= MAX_SIMULATED:
+            raise ValueError(f"simulate takes 1 to {MAX_SIMULATED:,} actions, not {len(actions)}")
+        rows = np.zeros((len(actions) + 1, self.actions.size)) + self.actions.low
+        for action, row in zip(actions, rows, strict=False):
+            self.actions.write(action, row)
+        return self.model().simulate(self.observations.flat(observation)[None], rows)
 
     def model_error(self, steps: int = 10) -> ModelError:
         """How wrong a model is, 1 to `steps` steps ahead, on stored experience that it was not fitted to."""
-        fit = partial(self._fit, rng=np.random.default_rng(self.seed))
-        return held_out_error(fit, self.experience, self.feature_map, whole("steps", steps, 1, 1000))
+        self._require_steps(SETTINGS.fewest_steps)
+        record = self._sound_experience().record(Embedding(self.signals).size)
+        return held_out_error(lambda part: identified(self.signals, self._codes, part, np.random.default_rng(self.seed), "quick"), record, whole("steps", steps, 1, 1000))
 
-    def _fit(self, experience: Experience, rng: np.random.Generator) -> Model:
-        if len(experience.rewards) < FEWEST_STEPS:
-            raise ValueError(
-                f"A model needs {FEWEST_STEPS} steps of experience; there are {len(experience.rewards)}"
-            )
-        reward = self._reward and partial(self.feature_map.reward, self._reward)
-        return Model(experience, self._codes, self.feature_map.circles, self._goal, reward, rng)
+    def _require_steps(self, fewest: int) -> None:
+        if (stored := self.state.counts[STORED]) < fewest:
+            raise ValueError(f"A model needs {fewest} steps of experience; there are {stored}")
 
-    def _improve(self, effort: float, wary: bool) -> None:
-        if self.notes.get("reward_function") and self._reward is None:
-            raise ValueError(
-                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
-            )
-        plan, rng = self.state, self._rng()
-        # The matrices are small: further threads would only spin, and change the rounding.
-        with _thread_pools().limit(limits=1):
-            model = self._fit(self.experience, rng)
-            horizon = schedule.horizon(self.journal.episodes[: self.episodes + 1, LENGTH])
-            best, explorer = self._policies_in(model)
-            policies = improved(model, horizon, best, explorer, effort, wary, rng)
-        seen = plan.counts[SEEN]
-        weights = plan.weights.copy()
-        weights[:, BEST], weights[:, EXPLORER] = policies
-        # One assignment, so that an interrupt cannot leave a policy with another's scaling.
-        self._replace_state(
-            plan._replace(
-                scaling=np.stack([model.coordinates.centre, model.coordinates.scale]),
-                weights=weights,
-                noise=np.r_[schedule.noise(seen, self.actions.categorical), plan.noise[1:]],
-                random=rng.integers(2**64, size=1, dtype=np.uint64),
-            )
+    def _sound_experience(self) -> Experience:
+        return self.experience.without_wild(Embedding(self.signals).size)
+
+    def _identified(self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False) -> Model:
+        """For the search, a reservoir's features count as measurements, since no rule shifts them."""
+        signals, size = self.signals, Embedding(self.signals).size
+        if searched and isinstance(self.memory, Reservoir):
+            further = tuple(Signal(f"reservoir[{j}]") for j in range(self.layout.feature_size - size))
+            signals, size = replace(signals, observations=signals.observations + further), self.layout.feature_size
+        return identified(signals, self._codes, experience.record(size), rng, effort, bool(self._aim.track))
+
+    def _rest(self) -> Array:
+        """The codes that exploring starts from: the middle, or under limits the safe action."""
+        safe = np.clip(self._safe_action or 0, self.actions.low, self.actions.high)
+        return self._codes.encode(safe) if self._limited else np.zeros(self._codes.size)
+
+    def _improve(self, effort: float, wary: bool, model: Model | None = None) -> None:
+        if self.notes.get("reward_function") and self._aim.reward is None:
+            raise ValueError("This Planner was built with a reward function; load it with ft.load(path, reward=...)")
+        plan, rng, experience = self.state, self._rng(), self._sound_experience()
+        seen, tracked = int(plan.counts[SEEN]), self._saved.tracked
+        with one_thread():
+            if not ({"goal", "track"} & set(self.options) or self._aim.reward or self._codes.categorical):
+                candidates = [j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"]
+                self._follow(tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items()))
+            if model is None or (isinstance(self.memory, Reservoir) and not self._aim.track):
+                model = self._identified(experience, "least" if self._limited and seen < 30 else "quick", rng, not self._aim.track)
+            improvement = Improvement(self.task(model), self._saved.policy, self.memory, self.actions.integer, self._rest(), seen, rng)
+            policy, excitation = improvement.result(effort, wary)
+        if policy.cells > self._most_cells:
+            raise ValueError(f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period")
+        self._adopt(Learned(policy, excitation.longest_hold, model, tracked), excitation, rng)
+        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = seen, schedule.next_improvement(seen, self._limited)
+
+    def _follow(self, tracked: Any) -> None:
+        self._aim, self.signals = aim.following(self._aim, self.signals, dict(tracked))
+
+    def _adopt(self, learned: Learned, excitation: Excitation, rng: np.random.Generator) -> None:
+        noise, entries = self.state.excitation.copy(), self.actions.size
+        noise[LEVEL, :entries], noise[LEVEL, entries:][: len(excitation.setpoints)] = excitation.actions, excitation.setpoints
+        kept = {name: getattr(self.state, name) for name in ("transitions", "counts")}
+        self._replace_state(self._plan(learned, excitation=noise, random=rng.integers(2**64, size=1, dtype=np.uint64), **kept))
+
+    def _plan(self, learned: Learned, **kept: Array) -> planner.Plan:
+        """The kernels' state for a policy."""
+        self._saved, policy = learned, learned.policy
+        cells = aligned((policy.cells, LANES), np.float32)
+        cells[0] = 1
+        return planner.Plan(
+            limits=np.stack([self.actions.low, self.actions.high]),
+            scaling=np.ascontiguousarray(policy.scaling),
+            law=policy.law(self._codes, self.actions.integer),
+            nudged=np.ascontiguousarray(policy.nudged),
+            cells=cells,
+            gates=aligned((GATES, LANES), np.float32),
+            longest_hold=float(learned.longest_hold),
+            stamp=policy.stamp,
+            integer=self.actions.integer,
+            **kept,
         )
-        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = seen, schedule.next_improvement(seen)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.state.random.item(), self.state.counts.item(SEEN)])
 
-    def _policies_in(self, model: Model) -> Array:
-        """The best and the exploring policy, rewritten for a new model's coordinates."""
-        centre, scale = self.state.scaling
-        forms = self.state.weights[:, [BEST, EXPLORER]].T.astype(float).reshape(2, -1, len(centre) + 1)
-        forms[..., 0] += forms[..., 1:] @ ((model.coordinates.centre - centre) / scale)
-        forms[..., 1:] *= model.coordinates.scale / scale
-        return np.clip(forms, -1e4, 1e4).reshape(2, -1)
-
     def _keep(self, table: Array) -> None:
+        if len(table) >= CAPACITY:
+            model = self._saved.model
+            stretch = 1 if model is not None and not model.dynamics.hidden and not model.dynamics.has_lags else STRETCH
+            table = table[Experience.from_table(table, self.layout.feature_size).kept(KEPT, stretch, self._rng())]
         self.state.transitions[: len(table)], self.state.transitions[len(table) :] = table, 0
         self.state.counts[STORED] = len(table)
 
     def _grown(self) -> planner.Plan:
-        plan = self.state
-        if plan.counts[STORED] == CAPACITY:
-            self._keep(thinned(plan.transitions, len(plan.z), self._rng()))
-        return plan
+        if self.state.counts[STORED] == CAPACITY:
+            self._keep(self.state.transitions)
+        return self.state
 
     def _reflect(self) -> None:
         counts = self.state.counts
@@ -245,20 +316,43 @@ class Planner(Agent):
         seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]
         news = not counts[BEGUN] and schedule.is_news(seen - counts[IMPROVED_AT], seen, returns)
         if news or seen >= counts[NEXT_IMPROVEMENT]:
-            self._improve(schedule.effort(seen), wary=seen > schedule.WARY_FROM)
+            self._improve(schedule.effort(seen), wary=seen > SETTINGS.wary_from)
 
     def _cut_episode(self) -> None:
         self.state.counts[BEGUN] = 0
         self._reflect()
 
+    def _unlearn(self) -> None:
+        super()._unlearn()
+        self._follow(self.options.get("track", {}))
+        self._saved, self._examined = Learned(untrained(self.layout.feature_size, self._rest()), self.state.longest_hold, None, ()), None
+
+    @classmethod
+    def _built(cls, *both_spaces: Any, **options: Any) -> "Planner":
+        for name in {"track", "limits"} & set(options):  # JSON's keys are text
+            options[name] = {int(j): value for j, value in options[name].items()}
+        return super()._built(*both_spaces, **options)
+
+    def _learned(self) -> dict[str, Any]:
+        return {"learned": plain.to_plain(self._saved)}
+
+    def _restore(self, metadata: dict[str, Any]) -> None:
+        learned, size = plain.from_plain(Learned, metadata["learned"]), self.layout.feature_size
+        learned.policy.check(size, self._codes.size, self._most_cells, size * (not self._codes.categorical))
+        archive.require_range("the longest hold", learned.longest_hold, 0, 2**62)
+        if learned.model is not None:
+            check_model(learned.model)
+            if learned.model.embedding.size > size or learned.model.codes.size != self._codes.size:
+                raise ValueError("its model does not match its spaces")
+        if learned.tracked:
+            self._aim = replace(self._aim, track={self.signals.column(j): self.signals.column(k) for j, k in learned.tracked})
+        kept = {name: getattr(self.state, name) for name in ("excitation", "random", "transitions", "counts")}
+        self._replace_state(self._plan(learned, **kept))
+
     def _check_loaded(self) -> None:
-        plan = self.state
+        plan, context = self.state, self._controller.context
         archive.require_range("the count of transitions", plan.counts[STORED], 0, CAPACITY - 1)
-        archive.require_range("a count of steps", plan.counts, 0, 2**62)
-        archive.require_range("the noise", plan.noise if self.actions.categorical else plan.noise[0], 0, 1)
-        archive.require_range("a column's scale", plan.scaling[1], 5e-324, np.inf)
+        archive.require_range("a count of steps", np.r_[plan.counts, context.trail[context.tape_start :][: tape.STAMP]], 0, 2**62)
+        archive.require_range("the noise", plan.excitation[: 1 + self._codes.categorical], 0, 1 if self._codes.categorical else 1e9)
         archive.require_range("a stored value", plan.transitions, -1e100, 1e100)
-        if not all(
-            np.isfinite(array).all() for array in (plan.scaling, plan.weights, plan.transitions, plan.noise)
-        ):
-            raise ValueError("it holds an infinite value")
+        archive.require_range("the noise", plan.excitation, -1e100, 1e100)

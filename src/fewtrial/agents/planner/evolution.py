@@ -1,4 +1,4 @@
-"""CMA-ES (Hansen and Ostermeier) with mirrored samples, one generation to a vector of lanes.
+"""CMA-ES (Hansen and Ostermeier) with mirrored samples.
 
 It keeps the rank-mu update of the covariance and the cumulative control of the step. Runs are short, so
 the covariance learns three times faster than usual.
@@ -6,10 +6,11 @@ the covariance learns three times faster than usual.
 
 import numpy as np
 
+from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.compiler.lanes import LANES
 
-_RANKS = np.log(LANES / 4 + 0.5) - np.log(np.arange(1, LANES // 4 + 1))
+_SIZE = SETTINGS.population
+_RANKS = np.log(_SIZE / 4 + 0.5) - np.log(np.arange(1, _SIZE // 4 + 1))
 _WEIGHTS = _RANKS / _RANKS.sum()
 _PARENTS = 1 / (_WEIGHTS @ _WEIGHTS)
 _NEUTRAL_PATH = 0.95  # mirrored samples partly cancel, so a path without selection is shorter than 1
@@ -28,8 +29,8 @@ class Evolution:
         self._refresh = 1 + size // 10
 
     def ask(self) -> Array:
-        """(lanes, parameters) to be scored."""
-        half = self._rng.standard_normal((LANES // 2, len(self.mean)))
+        """(population, parameters) to be scored."""
+        half = self._rng.standard_normal((_SIZE // 2, len(self.mean)))
         self._white = np.concatenate([half, -half])
         self._offsets = self._white @ self._root.T
         return self.mean + self._step * self._offsets

@@ -1,15 +1,20 @@
-"""The Planner's instances: a bounded table of transitions that keeps the rare ones."""
+"""The Planner's stored steps: a bounded table of transitions that keeps the rare ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.compiler.jit import Array
+from fewtrial.agents.base import Agent
+from fewtrial.agents.hindsight import Steps
+from fewtrial.kernels import agent as core
+from fewtrial.kernels.compiler.jit import Array, specialise
 from fewtrial.kernels.planner.agent import FEATURES, FIRST, REWARD, TERMINATED
-from fewtrial.spaces import Actions
+from fewtrial.models.record import Record, varied, wild_rows
+from fewtrial.spaces import numbers, require_finite
 
-CAPACITY = 3072
-KEPT = 2048  # when the table is full
+CAPACITY = 8192
+KEPT = 6144  # when the table is full
+STRETCH = 256  # steps that are kept or dropped together, if the plant has lags
 
 
 class Experience(NamedTuple):
@@ -30,49 +35,42 @@ class Experience(NamedTuple):
     def take(self, rows: Array | slice) -> "Experience":
         return Experience(*(column[rows] for column in self))
 
-    def continues(self) -> Array:
+    def continues(self, features: int | None = None) -> Array:
         """For each transition but the first: did it follow straight on from the one before?"""
-        return (self.features[1:] == self.next_features[:-1]).all(axis=1) & ~self.first[1:]
+        return (self.features[1:, :features] == self.next_features[:-1, :features]).all(axis=1) & ~self.first[1:]
+
+    def record(self, features: int) -> Record:
+        """The first so many features, as a model takes them. The record's `steps` are these transitions."""
+        return Record.of_steps(self.features[:, :features], self.actions, self.next_features[:, :features], self.continues(features))
+
+    def without_wild(self, features: int) -> "Experience":
+        """Without the transitions that begin or end in a wild reading."""
+        record = self.record(features)
+        wild = wild_rows(record)
+        return self.take(~(wild[record.steps] | wild[record.steps + 1])) if wild.any() else self
+
+    def kept(self, most: int, stretch: int, seed: Any) -> Array:
+        """Which transitions to keep, at most `most`. Starts, terminations and rare states go last."""
+        return varied(self.features, most, stretch, (self.first, self.terminated), seed)
 
 
-def crowds(states: Array, rng: np.random.Generator) -> Array:
-    """For each state, how many share its cell in a randomly shifted grid of 8 cells a side."""
-    spread, size = np.ptp(states, axis=0), states.shape[1]
-    cells = np.floor((states - states.min(axis=0)) * (8 / np.where(spread > 0, spread, 1)) + rng.random(size))
-    _, cell, counts = np.unique(cells @ rng.random(size), return_inverse=True, return_counts=True)
-    return counts[cell]
-
-
-def thinned(table: Array, features: int, rng: np.random.Generator) -> Array:
-    """KEPT rows, in order. A row's chance falls with the crowd around it, so standstills go first."""
-    crowding = crowds(table[:, FEATURES : FEATURES + features], rng).astype(float)
-    for column in (FIRST, TERMINATED):
-        marked = table[:, column] > 0
-        crowding[marked] = marked.sum() / 64
-    return table[np.sort(np.argpartition(rng.exponential(crowding), KEPT)[:KEPT])]
-
-
-class ActionCodes:
-    """Actions as the model and the policy see them: see kernels/planner/policy.py."""
-
-    def __init__(self, actions: Actions) -> None:
-        self._low, self._span = actions.low, actions.high - actions.low
-        self.categories = (self._span + 1 if actions.categorical else 0 * self._span).astype(np.int64)
-        counts = np.where(self.categories, self.categories - 1, 1)
-        self.size = int(counts.sum())
-        if self.size > 64:
-            raise ValueError(f"{actions.space} has too many actions for the Planner; the limit is 64")
-        self._categorical = actions.categorical
-        self._entry = np.repeat(np.arange(actions.size), counts)
-        self._category = np.concatenate([np.arange(1, count + 1) for count in counts])
-
-    def encode(self, actions: Array) -> Array:
-        offsets = actions - self._low
-        if self._categorical:
-            return (offsets[:, self._entry] == self._category).astype(float)
-        return 2 * offsets / np.where(self._span > 0, self._span, 1) - 1
-
-    def decode(self, codes: Array) -> Array:
-        if self._categorical:
-            return self._low + (codes * self._category) @ np.eye(len(self._low))[self._entry]
-        return self._low + (codes + 1) * (self._span / 2)
+def recorded_table(agent: Agent, observations: Any, actions: Any, rewards: Any, following: Any, terminated: Any, truncated: Any) -> Array:
+    """Recorded transitions as rows of the table, passed through the agent's memory in order."""
+    rows, parts = len(rewards), []
+    for name, values, names in (
+        ("observations", observations, agent.observations.names),
+        ("actions", actions, agent.actions.names),
+        ("next_observations", following, agent.observations.names),
+        ("rewards", rewards, ["reward"]),
+    ):
+        shape = (rows,) if len(names) == 1 and np.ndim(values) == 1 else (rows, len(names))
+        part = numbers(values, shape, name).reshape(rows, len(names))
+        require_finite(names, np.abs(part).max(axis=0, initial=0))
+        parts.append(np.clip(part, -core.LARGEST, core.LARGEST, order="C"))
+    terminated = numbers(terminated, (rows,), "terminated") != 0
+    first = np.r_[True, terminated | (numbers(truncated, (rows,), "truncated") != 0)][:rows]
+    agent.survey(Steps(parts[0], parts[1], parts[3][:, 0], parts[2], terminated))
+    before, after = np.zeros((2, rows, agent.layout.feature_size))
+    replay = specialise(core.replay, **(agent.memory or agent._default_history).kernels)
+    replay(agent.layout.state, np.zeros(agent.layout.past_size), *parts[:3], first, before, after)
+    return np.column_stack([parts[3], terminated, first, before, parts[1], after])

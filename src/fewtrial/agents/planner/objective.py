@@ -1,106 +1,102 @@
-"""What the search for a policy maximises, and from which states."""
+"""What the search for a gated law maximises, and from which states."""
+
+import copy
 
 import numpy as np
 
-from fewtrial.agents.planner import outcomes
-from fewtrial.agents.planner.experience import crowds
-from fewtrial.agents.planner.model import MEMBERS, SHOCKS, Model
+from fewtrial.agents.planner.outcomes import termination_advantage
+from fewtrial.agents.planner.policy import Policy
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.agents.planner.simulation import SHOCKS, Simulation
+from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
-from fewtrial.kernels.planner.rollout import ASTRAY, GAINED, LIVED, RESULTS, ROUGH, STRANGE
+from fewtrial.kernels.planner.rollout import ACTION_RATE, BREACH, LENGTH, NOVELTY, RESULTS, RETURN
+from fewtrial.models.equations import MEMBERS
+from fewtrial.models.record import crowds
 
-# Weights, as shares of what is at stake in one step.
-CAUTION = 0.3  # against states that the model does not know
-SMOOTHNESS = 0.05  # against changes in a continuous action
-SURVIVAL = 0.5  # for failing late, which is nearer to not failing
-HOMING = 0.05  # against leaving the start, where only failure matters and many policies would tie
-DECAY = 1e-4  # against large parameters
-
-START_KINDS = ("real", "real", "rewarding", "visited", "mixed", "mixed")
-JITTER = 0.05
-# With perfect sensors the search would raise its gains to the edge of stability, where the real plant chatters.
-LEAST_NOISE = 0.01
 RIVALS = 8  # policies that `compare` takes at once
 _POOL = 256
 
 
 class Objective:
-    """Scores policies in a model, in units of what is at stake in one step.
+    """Scores the parameters of a gated law: its mean reward, less charges for novelty, action rate and breaches.
 
-    The cautious objective is the return, less a charge for unfamiliar states. The curious one is those
-    states alone.
+    The unit is the range of one step's rewards.
     """
 
-    def __init__(self, model: Model, horizon: int, rng: np.random.Generator, curious: bool = False) -> None:
-        # Most of what looks like process noise is the model's own error, and imagining it only blurs the search.
-        continuous = not model.codes.categories.any()
-        self._model = model.quietened(process=0, sensor=1, least=LEAST_NOISE * continuous)
-        self._horizon, self._rng = horizon, rng
-        self._pool = np.stack([self._starts(kind) for kind in START_KINDS]).astype(np.float32)
-        steps = model.rewards[~model.experience.terminated]
-        lure = outcomes.lure(steps, model.final_rewards, horizon)
-        stake = max(np.ptp(steps), abs(lure)) or 1.0
-        self.only_failure_matters = lure < 0 and np.ptp(steps) == 0
-        weights = np.zeros(RESULTS)
-        weights[ROUGH] = -SMOOTHNESS / model.codes.size if continuous else 0.0
-        if curious:
-            weights[STRANGE], weights[ASTRAY] = 1.0, 0.1
-        else:
-            weights[GAINED], weights[STRANGE] = 1 / stake, -CAUTION
-        if outcomes.lure(steps.max(), model.final_rewards, horizon) > 0:
-            # The ending beats even the best steps. Waiting beside it to collect those would meet the time limit.
-            weights[LIVED] = -max(steps.max(), 0) / stake
-        elif lure < 0 and model.final_rewards.mean() <= steps.max():  # a prize is never a failure
-            weights[ASTRAY] = -HOMING * (1 - np.ptp(steps) / stake)
-            # Failing must be no way out of the other charges.
-            weights[LIVED] = CAUTION + HOMING - SURVIVAL * lure / stake
-        self._weights = weights / horizon
+    def __init__(self, task: Task, policy: Policy, whole: bool, rng: np.random.Generator) -> None:
+        continuous = not task.model.codes.categorical
+        self._task, self._rng = task, rng
+        self._loop = Simulation(task.model, task.terms, whole, rng, SETTINGS.least_noise * continuous).loop(policy)
+        self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
+        steps, final = task.rewards[~task.experience.terminated], task.final_rewards
+        advantage = termination_advantage(steps, final, task.horizon)
+        unit = max(np.ptp(steps), abs(advantage)) or 1.0
+        self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0
+        self._weights = weights = np.zeros(RESULTS)
+        weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
+        weights[ACTION_RATE] = -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
+        if termination_advantage(steps.max(), final, task.horizon) > 0:
+            # Terminating beats even the best steps. Waiting beside it to collect those would meet the time limit.
+            weights[LENGTH] = -max(steps.max(), 0) / unit
+        elif advantage < 0 and final.mean() <= steps.max():  # a prize is never a failure
+            weights[LENGTH] = SETTINGS.caution  # failing must be no way out of the other charges
+
+    def curious(self) -> "Objective":
+        """The same, for seeking novel states in place of rewards."""
+        twin = copy.copy(self)
+        twin._weights = self._weights.copy()
+        twin._weights[[RETURN, NOVELTY]] = 0, 1
+        return twin
 
     def _starts(self, kind: str) -> Array:
-        model, rng = self._model, self._rng
+        task, rng, equations = self._task, self._rng, self._task.model.dynamics
         if kind == "rewarding":
-            return rng.choice(model.states[model.rewards >= np.quantile(model.rewards, 0.7)], _POOL)
-        real = rng.choice(model.starts, _POOL) + JITTER * rng.standard_normal((_POOL, model.size))
+            return rng.choice(task.states[task.rewards >= np.quantile(task.rewards, 0.7)], _POOL)
+        real = rng.choice(task.starts, _POOL)
+        real[:, : equations.size] += SETTINGS.jitter * rng.standard_normal((_POOL, equations.size))
         if kind == "real":
             return real
-        rarity = 1.0 / crowds(model.states, rng)
+        rarity = 1.0 / crowds(task.states[:, : equations.size], rng)
         if kind == "visited":
-            return rng.choice(model.states, _POOL, p=rarity / rarity.sum())
+            return rng.choice(task.states, _POOL, p=rarity / rarity.sum())
         # Parts of different states together: starts that are possible, but have not come up yet.
-        for channel in model.coordinates.channels:
+        for channel in equations.channels:
             swap = np.ix_(rng.random(_POOL) < 0.5, channel[channel >= 0])
-            real[swap] = rng.choice(model.states, _POOL, p=rarity / rarity.sum())[swap]
+            real[swap] = rng.choice(task.states, _POOL, p=rarity / rarity.sum())[swap]
         return real
 
     def draw(self, count: int) -> tuple[Array, Array]:
-        """Starts of each kind in turn, and for each a member of the posterior and a first shock."""
+        """Starts of each kind in turn, and for each a member of the model and a first shock."""
         numbers = (self._rng.random((count, 3)) * (_POOL, MEMBERS, SHOCKS)).astype(np.int64)
         return self._pool[np.arange(count) % len(self._pool), numbers[:, 0]], numbers[:, 1:].copy()
 
-    def __call__(self, policies: Array, starts: Array, draws: Array) -> Array:
-        """The score of each of a vector's worth of policies."""
-        model, size = self._model, self._model.size
-        if model.reward_function is None:
-            result = model.roll_out(policies, starts, draws, self._horizon)
-        else:
-            record = np.empty((size + model.codes.size + 1, len(starts) * self._horizon * LANES), np.float32)
-            result = model.roll_out(policies, starts, draws, self._horizon, record)
-            rewards = model.reward_function(model, record[:size].T, record[size:-1].T) * record[-1]
-            result[GAINED] += rewards.reshape(-1, LANES).sum(axis=0) / len(starts)
-        size_cost = np.einsum("ij,ij->i", policies, policies) * (DECAY / policies.shape[1])
-        return np.fmax(self._weights @ result - size_cost, -1e30)
+    def __call__(self, laws: Array, starts: Array, draws: Array) -> Array:
+        """The score of each row of parameters."""
+        parts = [self._totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)]
+        scores = self._weights @ np.hstack(parts)[:, : len(laws)] / self._task.horizon
+        return np.fmax(scores - np.einsum("ij,ij->i", laws, laws) * (SETTINGS.decay / laws.shape[1]), -1e30)
 
-    def compare(self, policies: Array, starts: Array, draws: Array) -> Array:
-        """The scores of up to RIVALS policies. Their spare lanes run several starts at once."""
+    def _totals(self, laws: Array, starts: Array, draws: Array) -> Array:
+        task = self._task
+        self._loop.law.gated[:, : len(laws)] = laws.T
+        if task.aim.reward is None or not self._weights[RETURN]:
+            return self._loop.totals(starts, draws, task.horizon)
+        (features, codes, alive), totals = self._loop.traces(starts, draws, task.horizon)
+        rewards = task.user_rewards(*(each.reshape(len(each), alive.size).T for each in (features, codes))) * alive.ravel()
+        totals[RETURN] += rewards.reshape(-1, LANES).sum(axis=0) / len(starts)
+        return totals
+
+    def compare(self, laws: Array, starts: Array, draws: Array) -> Array:
+        """The scores of up to RIVALS laws. Their spare lanes run several starts at once."""
         together = LANES // RIVALS
-        lanes = np.repeat(np.resize(policies, (RIVALS, policies.shape[1])), together, axis=0)
-        packed = np.tile(starts.reshape(-1, together, self._model.size).transpose(0, 2, 1), RIVALS)
-        return (
-            self(lanes, packed, draws[: len(packed)]).reshape(RIVALS, together).mean(axis=1)[: len(policies)]
-        )
+        lanes = np.repeat(np.resize(laws, (RIVALS, laws.shape[1])), together, axis=0)
+        packed = np.tile(starts.reshape(-1, together, starts.shape[1]).transpose(0, 2, 1), RIVALS)
+        return self(lanes, packed, draws[: len(packed)]).reshape(RIVALS, together).mean(axis=1)[: len(laws)]
 
-    def never_fails(self, policy: Array) -> bool:
-        """Does this policy last the whole horizon from real starts?"""
+    def never_fails(self, law: Array) -> bool:
+        """Does this law last the whole horizon from real starts?"""
         starts = self._pool[0, : 2 * LANES].reshape(2, LANES, -1).transpose(0, 2, 1)
-        result = self._model.roll_out(np.tile(policy, (LANES, 1)), starts, self.draw(2)[1], self._horizon)
-        return bool(result[LIVED].mean() > 0.99 * self._horizon)
+        totals = self._totals(np.tile(law, (LANES, 1)), starts, self.draw(2)[1])
+        return bool(totals[LENGTH].mean() > 0.99 * self._task.horizon and not totals[BREACH].any())

@@ -1,63 +1,50 @@
-"""Improving a policy inside the model."""
+"""Policy search: improving a gated law inside the model."""
 
 import numpy as np
 
 from fewtrial.agents.planner.evolution import Evolution
-from fewtrial.agents.planner.model import Model
-from fewtrial.agents.planner.objective import RIVALS, START_KINDS, Objective
+from fewtrial.agents.planner.objective import RIVALS, Objective
+from fewtrial.agents.planner.policy import Policy
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 
-GENERATIONS = 200  # at most, in one run
-GAIN = 0.004  # in the score, that counts as progress
-PATIENCE = 0.5  # generations without progress, for each parameter
-TRIAL_STARTS = 96
-STEP = 0.3
-CLEAR_GAIN = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
 
-
-def improved(
-    model: Model,
-    horizon: int,
-    best: Array,
-    explorer: Array,
-    effort: float,
-    wary: bool,
-    rng: np.random.Generator,
-) -> tuple[Array, Array]:
-    """The next best policy, and the next one to explore with.
+def improved(task: Task, wiring: Policy, pair: Array, effort: float, wary: bool, whole: bool, rng: np.random.Generator) -> tuple[Array, Array]:
+    """From the `pair` of gated laws in use, the next best one, and the next one to explore with.
 
     A search exploits the model's errors. So when `wary`, its result only explores at first, and becomes the
     best if it still wins in the next model, which has seen it at work.
     """
-    if not model.has_something_to_seek:
-        if len(model.reward.fit.terms) > 1:
-            best = search(Objective(model, horizon, rng), best, effort / 8, rng)
-        return best, search(Objective(model, horizon, rng, curious=True), explorer, effort / 4, rng)
-    objective = Objective(model, horizon, rng)
+    best, explorer = pair
+    objective = Objective(task, wiring, whole, rng)
+    if not task.has_something_to_seek:
+        best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
+        return best, search(objective.curious(), explorer, effort / 4, rng)
     if wary:
         best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
     found = search(objective, best, effort, rng)
-    if not wary or np.diff(_judge(objective, [best, found]))[0] > CLEAR_GAIN:
+    if not wary or np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain:
         best = found
     return best, found
 
 
 def search(objective: Objective, incumbent: Array, effort: float, rng: np.random.Generator) -> Array:
     """The best of the incumbent, what evolves from it, and what evolves from nothing."""
-    trial, finalists = objective.draw(TRIAL_STARTS), [incumbent]
+    trial, finalists = objective.draw(SETTINGS.trial_starts), [incumbent]
     if incumbent.any():
-        step = STEP * max(0.3, np.sqrt((incumbent**2).mean()))
+        step = SETTINGS.first_step * max(0.3, np.sqrt((incumbent**2).mean()))
         finalists.append(_evolve(objective, Evolution(incumbent, step, rng), trial, effort))
-    for _ in range(_fresh_runs(effort)):
+    for _ in range(_fresh_runs(effort) if SETTINGS.fresh_runs else 2 - len(finalists)):
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
-        finalists.append(_evolve(objective, Evolution(np.zeros_like(incumbent), STEP, rng), trial, effort))
+        finalists.append(_evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort))
     return finalists[_judge(objective, finalists).argmax()]
 
 
 def _judge(objective: Objective, policies: list[Array]) -> Array:
     """Scores on starts that no search has seen."""
-    return objective.compare(np.array(policies), *objective.draw(2 * TRIAL_STARTS))
+    return objective.compare(np.array(policies), *objective.draw(2 * SETTINGS.trial_starts))
 
 
 def _fresh_runs(effort: float) -> int:
@@ -71,17 +58,17 @@ def _suffices(objective: Objective, policy: Array) -> bool:
 def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Array], effort: float) -> Array:
     """The best mean of a run that lasts until its score on the `trial` starts has stopped rising."""
     best, highest, mark, marked_at = evolution.mean, -np.inf, -np.inf, 0
-    for generation in range(RIVALS, RIVALS + round(GENERATIONS * effort), RIVALS):
+    for generation in range(RIVALS, RIVALS + round(SETTINGS.generations * effort), RIVALS):
         means = []
         for _ in range(RIVALS):
-            evolution.tell(objective(evolution.ask(), *objective.draw(len(START_KINDS))))
+            evolution.tell(objective(evolution.ask(), *objective.draw(len(SETTINGS.start_kinds))))
             means.append(evolution.mean)
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + GAIN / effort:
+        if highest > mark + SETTINGS.progress / effort:
             mark, marked_at = highest, generation
-        if generation - marked_at >= max(PATIENCE * len(best) * effort, marked_at / 2):
+        if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break
         if generation >= 2 * RIVALS * effort and _suffices(objective, best):
             break

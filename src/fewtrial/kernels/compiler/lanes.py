@@ -18,6 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from fewtrial.kernels.compiler.jit import inline_kernel
+
 LANES = 64  # of float32
 DOUBLE_LANES = 16  # of float64
 
@@ -102,6 +104,10 @@ def square_root(a: Any) -> Any:
     """The root in each lane."""
 
 
+def rounded(a: Any) -> Any:
+    """The nearest whole number in each lane."""
+
+
 def least(a: Any) -> Any:
     """The smallest lane, as a scalar. No lane may be NaN."""
 
@@ -110,6 +116,7 @@ for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fd
     _lanewise(getattr(operator, _name), 2, _arithmetic(_code))
     _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_code))
 _lanewise(abs, 1, _llvm("fabs"))
+_lanewise(rounded, 1, _llvm("rint"))
 _lanewise(square_root, 1, _llvm("sqrt"))
 _lanewise(least, 1, _llvm("vector.reduce.fmin", scalar=True), scalar=True)
 _lanewise(if_less, 4, _select)
@@ -166,3 +173,9 @@ def aligned(shape: tuple[int, ...], dtype: Any, fill: float = 0.0) -> Any:
     array = raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
     array.fill(fill)
     return array
+
+
+@inline_kernel
+def clip(value: Any, low: Any, high: Any) -> Any:
+    """`low` where the value is NaN."""
+    return minimum(maximum(value, low), high)

@@ -53,7 +53,7 @@ def box_of(x: Array) -> int:
 
 
 @inline_kernel
-def boxes_choose(m: Scores, x: Array, explore: bool, action: Array) -> None:
+def boxes_choose(m: Scores, _: Array, x: Array, explore: bool, action: Array) -> None:
     copy_into(action, m.choices[int(m.leaning[box_of(x)] > 0)])
 
 
@@ -93,7 +93,7 @@ def boxes_learn(
 
 
 @inline_kernel
-def ahc_choose(m: ActorCritic, x: Array, explore: bool, action: Array) -> None:
+def ahc_choose(m: ActorCritic, _: Array, x: Array, explore: bool, action: Array) -> None:
     """Push right with probability sigmoid(w)."""
     w = m.weights[ACTOR, box_of(x)]
     right = uniform(m.random) * (1.0 + math.exp(min(-w, 50.0))) < 1.0 if explore else w > 0.0

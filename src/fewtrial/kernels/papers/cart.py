@@ -46,7 +46,7 @@ def ascent(m: Labels, x: Array) -> float:
 
 
 @inline_kernel
-def choose(m: Labels, x: Array, explore: bool, action: Array) -> None:
+def choose(m: Labels, _: Array, x: Array, explore: bool, action: Array) -> None:
     """Repeat the last action on the way up, else switch. A trial's first action is random."""
     if x[8] == 0.0:
         side = integer(m.random, len(m.choices)) if explore else 0

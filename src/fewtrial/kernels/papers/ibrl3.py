@@ -68,7 +68,7 @@ def preference(m: Instances, y: int) -> float:
 
 
 @inline_kernel
-def policy(m: Instances, x: Array, explore: bool, action: Array) -> None:
+def policy(m: Instances, _: Array, x: Array, explore: bool, action: Array) -> None:
     """Algorithm 2. Ties are broken at random; without exploring, the first action wins."""
     retrieve(m, x)
     best, highest, ties = 0, -np.inf, 1

@@ -91,7 +91,7 @@ def epsilon(m: Values) -> float:
 
 
 @inline_kernel
-def choose(m: Values, x: Array, explore: bool, action: Array) -> None:
+def choose(m: Values, _: Array, x: Array, explore: bool, action: Array) -> None:
     """Equation 2. A random action is held for `hold` steps on average, so that a slow plant feels it."""
     if explore and m.counts[HOLD] == 0:
         hold, share = m.settings[0].hold, epsilon(m)

@@ -1,59 +1,71 @@
-"""The Planner's policy: a few linear laws, blended by soft gates.
+"""One step of the Planner's policy, for the search and the agent alike. export/templates/planner.h.jinja mirrors it.
 
-With z = (features - centre) / scale clipped to +-REACH, and every row of `weights` a linear form [bias, z]:
+Each lane holds another policy: the candidates of a search, or the best and the exploring one of an agent.
+A policy works on the rows of `cells`, which keep their values from step to step:
+
+    1 | the features, standardised | further inputs | action codes | dither | earlier codes, newest first | the rest
+
+An assignment sets one cell to a clipped sum of weighted products of two cells. Filters, observers, integrators and
+limits are all lists of assignments: one for the first step, one before the gated law, and one after it.
+
+The gated law is a few linear forms of its inputs x, blended by soft gates. Each row of `gated` is [bias, x]:
 
     gate_h = g / (1 + |g|),  g = row h                       for h < GATES
-    code_c = law_c0 + sum_h gate_h * law_c(h+1)              the laws of code c start at row GATES + c (GATES + 1)
+    code_c = form_c0 + sum_h gate_h * form_c(h+1)            the forms of code c start at row GATES + c (GATES + 1)
 
 A continuous action entry has one code, clipped to [-1, 1] for its low and high limits. An entry with n
 categories has n - 1 codes that score categories 1 to n - 1; category 0 scores zero, and the first highest wins.
-
-Each lane holds another policy: the candidates of a search, or the best and the exploring one of an agent.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.compiler.lanes import if_less, load, maximum, minimum, spread, store
+from fewtrial.kernels.compiler.lanes import clip, if_less, load, maximum, rounded, spread, store
+from fewtrial.kernels.models.equations import bent
 
 GATES = 3
-REACH = 1000.0
+START, BEFORE, AFTER = range(3)
 
 
-def parameter_count(features: int, codes: int) -> int:
-    return (GATES + codes * (GATES + 1)) * (features + 1)
+class Law(NamedTuple):
+    stages: Array  # (4,): where the assignments of START, BEFORE and AFTER begin
+    assignments: Array  # (count, 3): the cell, and where its entries begin and end
+    factors: Array  # (entries, 2)
+    weights: Array  # (entries, lanes)
+    bounds: Array  # (2 assignments, lanes): each one's low, then its high
+    gated: Array  # (parameters, lanes); empty without a gated law
+    categories: Array  # for each action entry: 0 if it is continuous, else its n
+    valves: Array  # (2, codes): the bend that the policy undoes, and the step between whole actions or else 0
+    inputs: int  # of the gated law, features included
+    depth: int  # how many steps of earlier codes are kept
+
+
+def parameter_count(inputs: int, codes: int) -> int:
+    return (GATES + codes * (GATES + 1)) * (inputs + 1)
 
 
 @inline_kernel
-def clip(value: Any, low: float, high: float) -> Any:
-    return minimum(maximum(value, low), high)
-
-
-@inline_kernel
-def _form(weights: Array, row: int, z: Array) -> Any:
-    first = row * (len(z) + 1)
+def _form(weights: Array, row: int, x: Array) -> Any:
+    first = row * (len(x) + 1)
     total = load(weights, first, 0)
-    for j in range(len(z)):
-        total += load(weights, first + 1 + j, 0) * load(z, j, 0)
+    for j in range(len(x)):
+        total += load(weights, first + 1 + j, 0) * load(x, j, 0)
     return total
 
 
-@kernel
-def decide(weights: Array, categories: Array, z: Array, gates: Array, codes: Array) -> None:
-    """Fill `codes` for inputs `z`. Scores of categories become 1 for the winner and 0 for the others.
-
-    `weights` is (rows * (features + 1), lanes). `categories` is 0 for a continuous entry, else its n.
-    """
+@inline_kernel
+def _decide(weights: Array, categories: Array, x: Array, gates: Array, codes: Array) -> None:
+    """Scores of categories become 1 for the winner and 0 for the others."""
     for h in range(GATES):
-        g = _form(weights, h, z)
+        g = _form(weights, h, x)
         store(gates, h, 0, g / (1.0 + abs(g)))
     for c in range(len(codes)):
         row = GATES + c * (GATES + 1)
-        code = _form(weights, row, z)
+        code = _form(weights, row, x)
         for h in range(GATES):
-            code += load(gates, h, 0) * _form(weights, row + 1 + h, z)
+            code += load(gates, h, 0) * _form(weights, row + 1 + h, x)
         store(codes, c, 0, code)
     first = 0
     for count in categories:
@@ -69,3 +81,37 @@ def decide(weights: Array, categories: Array, z: Array, gates: Array, codes: Arr
         for k in range(1, count):
             store(codes, first + k - 1, 0, if_less(abs(winner - k), 0.5, 1.0, 0.0))
         first += count - 1
+
+
+@kernel
+def step(law: Law, cells: Array, gates: Array, first: bool) -> None:
+    """Fill in the codes, which come in as those that were applied at the step before. The features are filled."""
+    count = law.valves.shape[1]
+    at = 1 + law.inputs
+    codes, earlier = cells[at : at + count], at + 2 * count
+    if law.depth and not first:
+        for i in range(earlier + law.depth * count - 1, earlier + count - 1, -1):
+            store(cells, i, 0, load(cells, i - count, 0))
+        for c in range(count):
+            store(cells, earlier + c, 0, bent(load(codes, c, 0), law.valves[0, c]))
+    for stage in range(START if first else BEFORE, AFTER + 1):
+        if stage == AFTER:
+            if len(law.gated):
+                _decide(law.gated, law.categories, cells[1:at], gates, codes)
+            for c in range(count):
+                store(codes, c, 0, load(codes, c, 0) * (1.0 if len(law.gated) else 0.0) + load(cells, at + count + c, 0))
+        for r in range(law.stages[stage], law.stages[stage + 1]):
+            total = spread(np.float32(0.0))
+            for e in range(law.assignments[r, 1], law.assignments[r, 2]):
+                total += load(law.weights, e, 0) * (load(cells, law.factors[e, 0], 0) * load(cells, law.factors[e, 1], 0))
+            store(cells, law.assignments[r, 0], 0, clip(total, load(law.bounds, 2 * r, 0), load(law.bounds, 2 * r + 1, 0)))
+        if stage == START:
+            for i in range(earlier + count, earlier + law.depth * count):
+                store(cells, i, 0, load(cells, i - count, 0))
+    for c in range(count):
+        code = clip(load(codes, c, 0), -1.0, 1.0)
+        if law.valves[0, c]:
+            code = bent(code, -law.valves[0, c])
+        if law.valves[1, c]:
+            code = rounded((code + 1.0) / law.valves[1, c]) * law.valves[1, c] - 1.0
+        store(codes, c, 0, code)

@@ -1,146 +1,58 @@
-"""Imagined episodes inside the Planner's model, for one candidate policy in each lane.
+"""The closed loop of a model and a policy, with another policy in each lane, and what its task makes of that."""
 
-Every quantity of the model is a weighted sum of rows of `values`:
-
-    1 | the state, clipped to the model's box | action codes | each circle halfway through the step
-      | the mixture's gates | products | the state
-
-A product multiplies two earlier rows. Only linear dynamics read the unclipped state, so that nothing else
-is extrapolated far beyond the data.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
-from fewtrial.kernels.compiler.lanes import LANES, least, load, maximum, minimum, spread, square_root, store
-from fewtrial.kernels.planner.policy import REACH, clip, decide
+from fewtrial.kernels.compiler.jit import Array, kernel
+from fewtrial.kernels.compiler.lanes import LANES, clip, least, load, maximum, spread, square_root, store
+from fewtrial.kernels.models.equations import REACH, Program, add_up, carry_rates, first_tap, gate, move, prepare
+from fewtrial.kernels.planner.policy import Law, step
+from fewtrial.kernels.planner.scoring import FINAL_REWARD, TERMINATION, Scoring, breach_of, reward_of
 
-REWARD, BONUS, ENDING, FINAL_REWARD, CHANGES = range(
-    5
-)  # the sums; a change follows for each column or circle
-LOW, HIGH, GOAL, GOAL_WEIGHT, HOME, SENSOR = range(6)  # rows of `columns`
-RESULTS = 5
-GAINED, STRANGE, ASTRAY, LIVED, ROUGH = range(RESULTS)  # rows of the result
-# The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
-PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
+# Rows of the result, each summed over the steps that the episode is expected to last.
+RETURN, NOVELTY, LENGTH, ACTION_RATE, BREACH, RESULTS = range(6)
+GAIN, OFFSET, NOISE = range(3)  # rows of `sensors`
 
 
 class World(NamedTuple):
-    """The model, in standardised coordinates and single precision."""
+    """A model in single precision, and how a policy senses it."""
 
-    categories: Array  # see policy.py
-    channels: Array  # (changes, 2): the column that each moves; for a circle its cosine and sine, else -1
-    columns: Array  # (6, columns): the box, the goal, the usual start, and sensor noise
-    half_turns: Array  # (circles, 1 + columns + codes): a linear guess at half of each circle's turn
-    means: Array  # (components, columns)
-    whiteners: Array  # (components, columns, columns), lower triangular: |W (z - mean)|^2 is about 1 inside
-    products: Array  # (count, 2)
-    bounds: Array  # (sums + 1,): where each sum's entries of `rows` and `coefficients` begin
-    rows: Array
-    coefficients: Array  # (members, entries): the best fit, then draws from its posterior
-    shocks: Array  # (2^n, changes + columns): process noise, and standard normal numbers for the sensors
-    reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
-    bonus: float  # what the reward jumps by where the sum BONUS, a log-odds, is positive
-    familiar: float  # the distance from the nearest component that nearly all the data is within
-    link: int
-    gate_every: int  # 2^n steps between looks at the mixture: 1 if a law needs its gates
+    program: Program
+    members: Array  # (members, entries)
+    disturbances: Array  # the feature of each input that follows the codes
+    sensors: Array  # (3, features): from the model's coordinates to the policy's, and the noise
+    shocks: Array  # (2^n, features): standard normal numbers
+    familiar: float  # the distance from the mixture's nearest component that nearly all the data is within
+    novelty_every: int  # 2^n steps between looks at the mixture
+
+
+class Outside(NamedTuple):
+    """What happens to the plant from outside, for each start. Arrays are empty if nothing does."""
+
+    loads: Array  # (starts, steps, codes): added to the codes
+    columns: Array  # the features that are given: setpoints and disturbances
+    values: Array  # (starts, steps, those)
+    strains: Array  # (starts, 2): a factor on the actions' effect, and steps of further delay
 
 
 class Workspace(NamedTuple):
     values: Array
-    sensed: Array
+    changes: Array
+    totals: Array
+    line: Array  # (2^n inputs, lanes): a ring of the latest inputs
+    cells: Array
     gates: Array
     last_codes: Array
-    sums: Array
-
-
-@inline_kernel
-def _gate(world: World, z: Array, gates: Array, offsets: Array) -> Any:
-    """Fill in each component's share of the state, and return the distance from the nearest one."""
-    nearest, total = spread(np.float32(np.inf)), spread(np.float32(0.0))
-    for k in range(len(gates)):
-        distance = spread(np.float32(0.0))
-        for i in range(len(z)):
-            store(offsets, i, 0, load(z, i, 0) - world.means[k, i])
-            white = load(offsets, 0, 0) * world.whiteners[k, i, 0]
-            for j in range(1, i + 1):
-                white += load(offsets, j, 0) * world.whiteners[k, i, j]
-            distance += white * white
-        nearest = minimum(distance, nearest)
-        closeness = 1.0 / (1.0 + minimum(distance, 1e9))
-        store(gates, k, 0, closeness * closeness)
-        total += closeness * closeness
-    total = 1.0 / total
-    for k in range(len(gates)):
-        store(gates, k, 0, load(gates, k, 0) * total)
-    return nearest
-
-
-@inline_kernel
-def _turned(x: Any, y: Any, angle: Any) -> tuple[Any, Any]:
-    """A point near the unit circle, turned by an angle and drawn onto the circle."""
-    half = clip(angle, -np.pi, np.pi) * 0.5
-    square = half * half
-    cos = 1.0 - square * (0.5 - square * (1 / 24 - square * (1 / 720)))
-    sin = half * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
-    cos, sin = cos * cos - sin * sin, 2.0 * sin * cos
-    x, y = x * cos - y * sin, x * sin + y * cos
-    to_circle = maximum(1.5 - 0.5 * (x * x + y * y), 0.1)
-    return x * to_circle, y * to_circle
-
-
-@inline_kernel
-def _move(world: World, z: Array, sums: Array, shock: Array) -> None:
-    for c in range(len(world.channels)):
-        i, j = world.channels[c, 0], world.channels[c, 1]
-        change = load(sums, CHANGES + c, 0) + shock[c]
-        if j < 0:
-            store(z, i, 0, clip(load(z, i, 0) + change, -REACH, REACH))
-            continue
-        cos, sin = _turned(load(z, i, 0), load(z, j, 0), change)
-        store(z, i, 0, cos)
-        store(z, j, 0, sin)
-
-
-@inline_kernel
-def _go_halfway(world: World, values: Array, halfway: Array) -> None:
-    for c in range(len(world.half_turns)):
-        angle = spread(np.float32(0.0))
-        for row in range(world.half_turns.shape[1]):
-            angle += load(values, row, 0) * world.half_turns[c, row]
-        cos, sin = load(values, 1 + world.channels[c, 0], 0), load(values, 1 + world.channels[c, 1], 0)
-        cos, sin = _turned(cos, sin, angle)
-        store(halfway, 2 * c, 0, cos)
-        store(halfway, 2 * c + 1, 0, sin)
-
-
-@inline_kernel
-def _reward(world: World, z: Array, codes: Array, fitted: Any) -> Any:
-    if world.link == TO_GOAL:
-        square = effort = spread(np.float32(0.0))
-        for i in range(len(z)):
-            miss = (load(z, i, 0) - world.columns[GOAL, i]) * world.columns[GOAL_WEIGHT, i]
-            square += miss * miss
-        for i in range(len(codes)):
-            effort += load(codes, i, 0) * load(codes, i, 0)
-        return 1.0 / (1.0 + square_root(square)) - effort * (0.02 / len(codes))
-    if world.link == ROOT:
-        fitted = world.reward_range[1] - square_root(abs(fitted))
-    elif world.link == EXPONENTIAL:
-        fitted = 1.0 / (1.0 - clip(fitted, -50.0, 50.0) * (1 / 1024))
-        for _ in range(10):
-            fitted *= fitted
-    return clip(fitted, world.reward_range[0], world.reward_range[1])
 
 
 @kernel
 def roll_out(
     world: World,
+    scoring: Scoring,
+    law: Law,
+    outside: Outside,
     work: Workspace,
-    weights: Array,
-    script: Array,
     starts: Array,
     draws: Array,
     horizon: int,
@@ -149,85 +61,83 @@ def roll_out(
 ) -> None:
     """Run every lane's policy from each start, and add up the rows of `result`.
 
-    GAINED is the expected return. STRANGE sums how far each state is outside the data, and ASTRAY how far
-    from the usual start, each from 0 to 1 a step.
-    LIVED is the expected number of steps. ROUGH sums the squared changes of the action codes.
+    NOVELTY is how far a state is outside the data, from 0 to 1. ACTION_RATE is the squared change of the codes.
 
-    starts: (starts, columns, lanes)
-    draws: (starts, 2): the member of the posterior, and the first shock. All lanes share them.
-    script: if not empty, (horizon, codes) that are applied in place of the policies.
-    record: if not empty, (columns + codes + 1, starts * horizon * lanes): receives the states, the codes and
-        the chance of being alive after the step. GAINED is then only the final rewards.
+    starts: (starts, columns + inputs, lanes): the state, and the inputs before it
+    draws: (starts, 2): the member of the model, and the first shock. All lanes share them.
+    record: if not empty, (features + codes + 1, starts * horizon * lanes): receives the states, the codes and
+        the chance of being alive after the step. RETURN is then only the final rewards.
     """
-    values, sums, size = work.values, work.sums, len(work.sensed)
-    z, first_product = values[len(values) - size :], len(values) - size - len(world.products)
-    first_gate = first_product - len(world.means)
-    first_halfway = world.half_turns.shape[1]
-    codes, gates = values[1 + size : first_halfway], values[first_gate:first_product]
+    program, values, cells, line = world.program, work.values, work.cells, work.line
+    size, features, count = program.columns.shape[1], world.sensors.shape[1], len(work.last_codes)
+    inputs, taps = count + len(world.disturbances), first_tap(program)
+    codes, ring = cells[1 + law.inputs : 1 + law.inputs + count], len(line) // max(inputs, 1) - 1
     for s in range(len(starts)):
-        coefficients = world.coefficients[draws[s, 0]]
+        start, member = starts[s], draws[s, 0]
         for i in range(size):
-            store(z, i, 0, load(starts[s], i, 0))
-        gained = strange = astray = lived = rough = excess = reward = spread(np.float32(0.0))
-        alive = gained + 1.0
+            store(values, 1 + i, 0, load(start, i, 0))
+        for i in range(len(line) if inputs else 0):
+            store(line, i, 0, load(start, size + i % inputs, 0))
+        gained = novelty = length = rate = breach = excess = reward = spread(np.float32(0.0))
+        alive, later = gained + 1.0, int(outside.strains[s, 1]) if len(outside.strains) else 0
         for t in range(horizon):
+            for k in range(len(outside.columns)):
+                store(values, 1 + outside.columns[k], 0, outside.values[s, t, k])
             shock = world.shocks[(draws[s, 1] + t) & (len(world.shocks) - 1)]
-            away = spread(np.float32(0.0))
-            for i in range(size):
-                state = load(z, i, 0)
-                store(values, 1 + i, 0, clip(state, world.columns[LOW, i], world.columns[HIGH, i]))
-                sensed = state + world.columns[SENSOR, i] * shock[len(world.channels) + i]
-                store(work.sensed, i, 0, clip(sensed, -REACH, REACH))
-                away += (state - world.columns[HOME, i]) * (state - world.columns[HOME, i])
-            decide(weights, world.categories, work.sensed, work.gates, codes)
-            if len(script):
-                for i in range(len(codes)):
-                    store(codes, i, 0, script[t, i])
-            jump = spread(np.float32(0.0))
-            for i in range(len(codes)):
-                change = load(codes, i, 0) - load(work.last_codes, i, 0)
-                store(work.last_codes, i, 0, load(codes, i, 0))
-                jump += change * change
-            _go_halfway(world, values, values[first_halfway:])
-            if t & (world.gate_every - 1) == 0:
-                excess = maximum(square_root(_gate(world, z, gates, work.sensed)) - world.familiar, 0.0)
-            for p in range(len(world.products)):
-                left, right = load(values, world.products[p, 0], 0), load(values, world.products[p, 1], 0)
-                store(values, first_product + p, 0, left * right)
-            for o in range(len(sums)):
-                total = spread(np.float32(0.0))
-                for entry in range(world.bounds[o], world.bounds[o + 1]):
-                    total += load(values, world.rows[entry], 0) * coefficients[entry]
-                store(sums, o, 0, total)
+            for i in range(features):
+                offset = world.sensors[OFFSET, i] + world.sensors[NOISE, i] * shock[i]
+                store(cells, 1 + i, 0, clip(load(values, 1 + i, 0) * world.sensors[GAIN, i] + offset, -REACH, REACH))
+            step(law, cells, work.gates, t == 0)
 
-            # Whether the step before ended the episode shows in the state that it led to.
+            jump, now = spread(np.float32(0.0)), (t & ring) * inputs
+            for i in range(count):
+                code = load(codes, i, 0)
+                change = code - load(work.last_codes, i, 0)
+                store(work.last_codes, i, 0, code)
+                jump += change * change
+                if len(outside.strains):
+                    before = load(start, size + i, 0)
+                    code = before + (code - before) * outside.strains[s, 0] + outside.loads[s, t, i]
+                store(line, now + i, 0, code)
+            for k in range(len(world.disturbances)):
+                store(line, now + count + k, 0, load(values, 1 + world.disturbances[k], 0))
+            for k in range(len(program.taps)):
+                which = program.taps[k, 0]
+                then = t - program.taps[k, 1] - (later if which < count else 0)
+                store(values, taps + k, 0, load(line, (then & ring) * inputs + which, 0))
+            prepare(program, values)
+            if program.gated or t & (world.novelty_every - 1) == 0:
+                excess = maximum(square_root(gate(program, values, work.changes)) - world.familiar, 0.0)
+            for part in range(2):
+                coefficients = scoring.coefficients[member] if part else world.members[member]
+                add_up(scoring.sums if part else program.sums, coefficients, values, work.totals if part else work.changes)
+
+            # Whether the step before terminated the episode shows in the state that it led to.
             if t:
-                ends = clip(0.5 + 0.25 * load(sums, ENDING, 0), 0.0, 1.0)
-                final = clip(load(sums, FINAL_REWARD, 0), world.reward_range[2], world.reward_range[3])
+                ends = clip(0.5 + 0.25 * load(work.totals, TERMINATION, 0), 0.0, 1.0)
+                final = clip(load(work.totals, FINAL_REWARD, 0), scoring.reward_range[2], scoring.reward_range[3])
                 gained += alive * (reward + ends * (final - reward))
                 alive *= 1.0 - ends
-                rough += alive * jump
-            lived += alive
-            strange += alive * excess / (excess + 4.0)
-            astray += alive * away / (away + 4.0 * size)
+                rate += alive * jump
+            length += alive
+            novelty += alive * excess / (excess + 4.0)
+            if scoring.limited:
+                breach += alive * breach_of(scoring, values)
             if len(record):
                 at = (s * horizon + t) * LANES
-                for i in range(size):
-                    store(record, i, at, load(z, i, 0))
-                for i in range(len(codes)):
-                    store(record, size + i, at, load(codes, i, 0))
+                for i in range(features + count):
+                    store(record, i, at, load(values, 1 + i, 0) if i < features else load(codes, i - features, 0))
                 store(record, len(record) - 1, at, 0.0)
                 if t:
                     store(record, len(record) - 1, at - LANES, alive)
             elif least(0.0 - alive) == 0.0:
                 break
             else:
-                reward = _reward(world, z, codes, load(sums, REWARD, 0))
-                odds = load(sums, BONUS, 0)  # long tails lead the search towards a small region
-                reward += world.bonus * (0.5 + 0.5 * odds / (abs(odds) + 2.0))
-            _move(world, z, sums, shock)
-        store(result, GAINED, 0, load(result, GAINED, 0) + gained)
-        store(result, LIVED, 0, load(result, LIVED, 0) + lived)
-        store(result, ROUGH, 0, load(result, ROUGH, 0) + rough)
-        store(result, STRANGE, 0, load(result, STRANGE, 0) + strange)
-        store(result, ASTRAY, 0, load(result, ASTRAY, 0) + astray)
+                reward = reward_of(scoring, values, codes, work.totals)
+            carry_rates(program, values, work.changes)
+            move(program, values, work.changes)
+        store(result, RETURN, 0, load(result, RETURN, 0) + gained)
+        store(result, NOVELTY, 0, load(result, NOVELTY, 0) + novelty)
+        store(result, LENGTH, 0, load(result, LENGTH, 0) + length)
+        store(result, ACTION_RATE, 0, load(result, ACTION_RATE, 0) + rate)
+        store(result, BREACH, 0, load(result, BREACH, 0) + breach)

@@ -1,4 +1,4 @@
-"""Unit-free coordinates for the model, found from the data: scales, and pairs on a circle."""
+"""Unit-free coordinates for the model, found from the data: scales, and the cosines and sines of angles."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,19 @@ class Coordinates:
 
     centre: Array
     scale: Array
-    channels: Array  # (count, 2): a column and -1, or the two columns of a circle
+    channels: Array  # (count, 2): a column and -1, or the two columns of an angle
 
     @classmethod
-    def fit(cls, features: Array, known_circles: list[tuple[int, int]]) -> "Coordinates":
+    def fit(cls, features: Array, known_angles: list[tuple[int, int]]) -> "Coordinates":
         centre = features[0] + (features - features[0]).mean(axis=0)
         spread = (features - centre).std(axis=0)
         scale = np.where(spread > 0, spread, np.maximum(np.abs(centre), 1.0))
-        # Zero is usually where a law is symmetric, and needs the fewest terms.
+        # Zero is usually where an equation is symmetric, and needs the fewest terms.
         centre[np.abs(centre) < spread] = 0.0
-        circles = list(known_circles)
+        circles = list(known_angles)
         centre[np.ravel(circles).astype(int)], scale[np.ravel(circles).astype(int)] = 0.0, 1.0
         free = [j for j in np.flatnonzero(spread > 0).tolist() if j not in np.ravel(circles)]
-        for i, j, middle, radii in _circles((features - centre)[:, free] / scale[free]):
+        for i, j, middle, radii in _circles((features[:: 1 + len(features) // 8000] - centre)[:, free] / scale[free]):
             pair = [free[i], free[j]]
             centre[pair] += middle * scale[pair]
             scale[pair] *= radii
@@ -34,7 +34,7 @@ class Coordinates:
         return cls(centre, scale, np.array(circles + plain, np.int64))
 
     @property
-    def on_circle(self) -> Array:
+    def in_angle(self) -> Array:
         return np.isin(np.arange(len(self.centre)), self.channels[self.channels[:, 1] >= 0])
 
     def standardise(self, features: Array) -> Array:
@@ -44,11 +44,14 @@ class Coordinates:
         """The features that standardise to `z`."""
         return z * self.scale + self.centre
 
-    def changes(self, z: Array, following: Array) -> Array:
-        """(rows, channels): the step in a column, or the angle turned on a circle."""
-        i, j = self.channels.T
-        turned = np.angle((following[:, i] + 1j * following[:, j]) * (z[:, i] - 1j * z[:, j]))
-        return np.where(j < 0, following[:, i] - z[:, i], turned)
+
+def differences(channels: Array, a: Array, b: Array) -> Array:
+    """a - b for standardised features, by channel. For an angle it is the short way round, in radians."""
+    i, j = channels.T
+    result = a[..., i] - b[..., i]
+    turning, i, j = j >= 0, i[j >= 0], j[j >= 0]
+    result[..., turning] = np.angle((a[..., i] + 1j * a[..., j]) * (b[..., i] - 1j * b[..., j]))
+    return result
 
 
 def _circles(z: Array) -> list[tuple[int, int, Array, Array]]:

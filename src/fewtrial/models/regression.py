@@ -1,13 +1,14 @@
 """Sparse regression on products of a few base variables, and a sparse logistic boundary."""
 
+import copy
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.planner.stepwise import select
+from fewtrial.kernels.models.stepwise import select
 
 Term = tuple[int, ...]  # the base variables that are multiplied, in order; () is the constant
 
@@ -36,16 +37,27 @@ class Basis:
     """Base variables, one to a row, and the products of them that have been asked for.
 
     The last `local` variables are the mixture's gates. A term has at most one, times at most two others.
+    No term has a variable that is `ignored`.
     """
 
-    def __init__(self, variables: Array, local: int = 0) -> None:
+    def __init__(self, variables: Array, local: int = 0, ignored: Collection[int] = ()) -> None:
         self.variables = np.ascontiguousarray(variables)
+        self._factors = [j for j in range(len(variables)) if j not in ignored]
         self.first_gate = len(variables) - local
         self._rows: dict[Term, Array] = {(): np.ones(variables.shape[1])}
         self._children: dict[Term, list[Term]] = {}
+        self._pooling: Any = None
+        self.linear = [term for term in self.children(()) if term[0] < self.first_gate]
+
+    def pooled(self, pooling: Any) -> "Basis":
+        """The same terms, each averaged over rows by a sparse matrix (averages, rows)."""
+        twin = copy.copy(self)
+        twin._pooling = pooling
+        return twin
 
     def values(self, terms: Iterable[Term]) -> Array:
-        return np.array([self._row(term) for term in terms])
+        values = np.array([self._row(term) for term in terms])
+        return values if self._pooling is None else (self._pooling @ values.T).T
 
     def _row(self, term: Term) -> Array:
         row = self._rows.get(term)
@@ -59,7 +71,7 @@ class Basis:
             local = bool(term) and term[-1] >= self.first_gate
             factors = self.first_gate if local or len(term) > 2 else len(self.variables)
             full = len(term) >= (3 if local else MAX_DEGREE)
-            self._children[term] = [] if full else [tuple(sorted((*term, j))) for j in range(factors)]
+            self._children[term] = [] if full else [tuple(sorted((*term, j))) for j in self._factors if j < factors]
         return self._children[term]
 
     def cost(self, term: Term) -> float:
@@ -69,11 +81,11 @@ class Basis:
         return COST * (len(term) - 0.6)
 
 
-def fit_sparse(basis: Basis, target: Array, importance: Array, since: Array | None = None) -> Fit:
+def fit_sparse(basis: Basis, target: Array, importance: Array, rounds: int = ROUNDS) -> Fit:
     """Fit `target` with few terms, on rows of the given `importance`, little swayed by outliers.
 
     Each round shortlists the products of the present terms that best explain what is left, and lets stepwise
-    regression choose among them. With `since`, each row i is fitted summed with the rows from `since[i]` on.
+    regression choose among them.
     """
     usable = importance > 0
     count = int(usable.sum())
@@ -84,15 +96,12 @@ def fit_sparse(basis: Basis, target: Array, importance: Array, since: Array | No
     most = min(MOST_TERMS, 2 + count // 4)
     terms: list[Term] = [()]
     residuals = target - target[usable].mean()
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         root = np.sqrt(weights)
         # The first round is linear and global, so that it exposes outliers before anything can absorb them.
-        extra = _shortlist(basis, terms, residuals, root) if turn else basis.children(())[: basis.first_gate]
+        extra = _shortlist(basis, terms, residuals, root) if turn else basis.linear
         pool = terms + extra
         design = np.vstack([basis.values(pool), target]) * root
-        if since is not None:
-            sums = np.cumsum(design, axis=1)
-            design = sums - sums[:, since] + design[:, since]
         gram = design @ design.T
         total = gram[-1, -1] - gram[0, -1] ** 2 / gram[0, 0]
         inner = np.arange(1, len(pool))
@@ -116,7 +125,7 @@ def fit_sparse(basis: Basis, target: Array, importance: Array, since: Array | No
 
 
 def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -> list[Term]:
-    linear = basis.children(())[: basis.first_gate]
+    linear = basis.linear
     shorter = (term[:i] + term[i + 1 :] for term in terms for i in range(len(term)))
     offspring: dict[Term, None] = {}
     for parent in itertools.chain(terms, linear, shorter, *map(basis.children, linear)):
@@ -144,8 +153,8 @@ def fit_boundary(basis: Basis, inside: Array) -> Fit:
 
     A needless square would invent a second region on the far side of the data.
     """
-    variables = range(len(basis.variables))
-    linear = [(), *basis.children(())]
+    variables = [term[0] for term in basis.linear]
+    linear = [(), *basis.linear]
     flat = _logistic(basis, linear, inside)
     predicted = flat.coefficients @ basis.values(flat.terms) > 0
     if predicted[inside].all() and predicted[~inside].sum() <= inside.sum():

@@ -1,0 +1,120 @@
+"""One improvement: from a task and the present policy to the next policy, and how to explore with it."""
+
+import numpy as np
+
+from fewtrial.agents.memory import Memory
+from fewtrial.agents.planner import exploration, gated, search
+from fewtrial.agents.planner.exploration import Excitation
+from fewtrial.agents.planner.loops.operating_point import OperatingPoint
+from fewtrial.agents.planner.loops.regulator import Regulator
+from fewtrial.agents.planner.loops.scenarios import Bench
+from fewtrial.agents.planner.loops.tuning import regulator_policy, tuned
+from fewtrial.agents.planner.policy import ONE, Policy, Wiring
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.agents.planner.simulation import Simulation
+from fewtrial.agents.planner.task import Task
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner.policy import AFTER, GATES, parameter_count
+
+_AT_GOAL = 0.1  # a distance, in the goal's weighted standard units
+_NO_BETTER = 0.03  # in a loop's cost
+
+
+def untrained(features: int, rest: Array) -> Policy:
+    """It gives the codes `rest`, whatever it sees."""
+    wiring = Wiring(np.array([np.zeros(features), np.ones(features)]), len(rest))
+    for code, value in zip(wiring.codes, rest, strict=True):
+        if value:
+            wiring.assign(AFTER, code, {code: 1.0, ONE: value})
+    return wiring.policy("none", 2)
+
+
+class Improvement:
+    """`whole` actions are whole numbers. `rest` are the codes that exploring starts from. `seen` counts steps."""
+
+    def __init__(self, task: Task, present: Policy, memory: Memory | None, whole: bool, rest: Array, seen: int, rng: np.random.Generator) -> None:
+        self._task, self._present, self._memory, self._whole = task, present, memory, whole
+        self._rest, self._seen, self._rng = rest, seen, rng
+        coordinates, further = task.model.coordinates, task.experience.features[:, task.model.embedding.size :]
+        spread = further.std(axis=0)
+        self._scaling = np.array([np.r_[coordinates.centre, further.mean(axis=0)], np.r_[coordinates.scale, np.where(spread > 0, spread, 1)]])
+        self._continuous = not task.model.codes.categorical
+        self._limited = self._continuous and bool(np.isfinite(task.limits).any())
+
+    def result(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+        """A regulator serves for setpoints, and for a goal that it reaches. A gated law serves for all else."""
+        task = self._task
+        if task.aim.track:
+            return self._regulator(effort, wary)
+        if not (task.aim.goal and self._continuous) or task.experience.terminated.any() or not self._can_regulate():
+            return self._gated(effort, wary)
+        first = self._regulator(effort, wary)
+        if task.model.dynamics.is_linear or (share := self._share_at_goal(first[0])) >= 0.9:
+            return first
+        second = self._gated(effort, wary)
+        return first if share > self._share_at_goal(self._simulated) else second
+
+    def _can_regulate(self) -> bool:
+        """Is each angle's goal given whole, if at all?"""
+        weights = self._task.goal[1]
+        return all((weights[i] > 0) == (weights[j] > 0) for i, j in self._task.model.dynamics.frame.channels if j >= 0)
+
+    def _share_at_goal(self, policy: Policy) -> float:
+        task, rng = self._task, self._rng
+        starts = np.vstack([rng.choice(task.starts, 10), rng.choice(task.states, 10)])
+        loop = Simulation(task.model, None, self._whole, rng, noise=0.0).loop(policy.variants([0]))
+        features = loop.traces(starts, np.zeros((len(starts), 2), np.int64), 3 * task.horizon)[0].features
+        return float(np.mean(task.distances(np.moveaxis(features[:, :, -task.horizon // 2 :, 0], 0, -1)).max(axis=1) < _AT_GOAL))
+
+    def _regulator(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+        point = OperatingPoint(self._task)
+        regulator, bench = Regulator(point), Bench(point, self._whole, self._rng)
+        caution, excitation = exploration.for_loop(point, self._seen, self._rest)
+        rounds = 2 if effort < 1 else 4 if effort < 2 else 6
+        feedback, observer, cost = tuned(regulator, bench, self._scaling, caution.best(), rounds)
+        present = self._present
+        comparable = present.kind == "regulator" and len(present.nudged) == len(point.targets)
+        if wary and comparable and bench.costs(present.variants([0]))[0] < cost + _NO_BETTER:
+            return present, excitation
+        return regulator_policy(regulator, self._scaling, feedback, observer, caution), excitation
+
+    def _gated(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+        task, rng, codes = self._task, self._rng, self._task.model.codes
+        inputs = gated.Inputs(task.model, self._scaling, self._memory)
+        bare = inputs.wiring(simulated=True)
+        laws, comparable = self._laws_for(bare)
+        if self._seen >= SETTINGS.fewest_steps and (not self._limited or self._seen >= 50):
+            laws = np.array(search.improved(task, bare.policy("gated", 2, laws), laws, effort, wary and comparable, self._whole, rng))
+        trim = gated.trim_gains(task, inputs, laws[0], self._whole, rng) if task.aim.goal and self._continuous else None
+        excitation = Excitation(exploration.fading(self._seen, codes.categorical))
+        if self._continuous and not task.model.dynamics.used_taps:  # slow levels find what brief noise cannot
+            excitation = Excitation(1.0, (), exploration.longest_hold(self._seen))
+        guard = Regulator(OperatingPoint(task)) if self._limited else None
+        wiring = inputs.wiring(simulated=False, depth=guard.depth if guard else 0)
+        for each in (bare, wiring) if trim is not None else ():
+            gated.write_trim(each, task, trim)  # type: ignore[arg-type]
+        self._simulated = bare.policy("gated", 2, laws)
+        if guard:
+            caution, gentle = exploration.for_loop(guard.point, self._seen, self._rest)
+            wiring.bends = guard.point.bends * 0
+            estimates = guard.write_observer(wiring, guard.observer(np.array([0.3]), np.array([1.0])))
+            for code, value in zip(wiring.codes, self._rest * (not laws.any()), strict=True):
+                wiring.assign(AFTER, code, {code: 1.0, ONE: value})
+            # The search has kept the best law within the limits, by the whole model rather than by its slopes.
+            guard.write_guard(wiring, estimates, caution.margins + [[-np.inf], [0]], caution.allowed)
+            excitation = excitation._replace(actions=min(gentle.actions, excitation.actions))
+        return wiring.policy("gated", 2, laws), excitation
+
+    def _laws_for(self, wiring: Wiring) -> tuple[Array, bool]:
+        """The best and the exploring law, rewritten for a new scaling and new inputs; and whether nothing was lost."""
+        present, features = self._present, self._scaling.shape[1]
+        size, codes = features + len(wiring.further), len(wiring.codes)
+        forms = np.zeros((2, GATES + codes * (GATES + 1), 1 + size))
+        if len(present.gated) == parameter_count(present.inputs, codes):
+            old, (centre, scale) = present.gated.T.reshape(2, -1, 1 + present.inputs), present.scaling
+            forms[..., 0] = old[..., 0] + old[..., 1 : 1 + features] @ ((self._scaling[0] - centre) / scale)
+            forms[..., 1 : 1 + features] = old[..., 1 : 1 + features] * self._scaling[1] / scale
+            for k, name in enumerate(present.further):
+                if name in wiring.further:
+                    forms[..., 1 + features + wiring.further.index(name)] = old[..., 1 + features + k]
+        return np.clip(forms, -1e4, 1e4).reshape(2, -1), present.kind == "gated" and set(present.further) <= set(wiring.further)

@@ -1,0 +1,172 @@
+"""The Planner's policy as data, and the means to write one. kernels/planner/policy.py says how it runs."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fewtrial.archive import require_range, require_shapes
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES, aligned
+from fewtrial.kernels.planner.policy import AFTER, Law, parameter_count
+from fewtrial.models.codes import ActionCodes
+
+ONE = 0  # the cell that holds 1
+FAR = 1e6  # no cell goes beyond this
+# A sum of weighted cells, or of products of two. Each weight is one number, or one for each variant.
+Form = Mapping[Any, Any]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Several variants of one structure, along the last axis of `weights`, `bounds` and `gated`."""
+
+    kind: str  # "none" before there is one, "gated", "regulator" or "PID"
+    scaling: Array  # (2, features): centre and scale
+    further: tuple[str, ...]  # the gated law's inputs beyond the features
+    depth: int
+    cells: int
+    stages: Array
+    assignments: Array
+    factors: Array
+    weights: Array
+    bounds: Array  # (assignments, 2, variants)
+    gated: Array
+    bends: Array
+    nudged: Array  # for each setpoint, the cell that exploring adds to it
+
+    @property
+    def inputs(self) -> int:
+        return self.scaling.shape[1] + len(self.further)
+
+    @property
+    def has_state(self) -> bool:
+        """Whether anything carries over from one step to the next."""
+        return bool(self.depth or self.stages[AFTER])
+
+    @property
+    def stamp(self) -> float:
+        """A number that tells this policy's state from another's; 0 if it has none."""
+        return float(self.has_state and 1 + zlib.crc32(self.weights.tobytes() + self.scaling.tobytes() + self.assignments.tobytes()))
+
+    def variants(self, which: Any) -> "Policy":
+        """Those with these numbers."""
+        return replace(self, weights=self.weights[:, which], bounds=self.bounds[..., which], gated=self.gated[:, which])
+
+    def with_gated(self, parameters: Array) -> "Policy":
+        """The first variant with each row of `parameters` as its gated law."""
+        return replace(self.variants([0] * len(parameters)), gated=parameters.T)
+
+    def law(self, codes: ActionCodes, whole: bool) -> Law:
+        """For the kernels, with the variants repeated to fill the lanes. `whole` actions are rounded."""
+        lanes = np.arange(LANES) % self.weights.shape[1]
+
+        def in_lanes(values: Array) -> Array:
+            result = aligned((len(values), LANES), np.float32)
+            result[:] = np.clip(values[:, lanes], -1e30, 1e30)
+            return result
+
+        steps = 1 / codes.half_range if whole and not codes.categorical else np.zeros(codes.size)
+        return Law(
+            *(np.ascontiguousarray(each, np.uint32) for each in (self.stages, self.assignments, self.factors)),
+            *map(in_lanes, (self.weights, self.bounds.reshape(-1, self.bounds.shape[2]), self.gated)),
+            codes.categories,
+            np.array([self.bends, steps], np.float32),
+            self.inputs,
+            self.depth,
+        )
+
+    def check(self, features: int, codes: int, most_cells: int, most_nudged: int) -> None:
+        """Raise a ValueError if a policy from a file could send a kernel out of bounds."""
+        count, entries, variants = len(self.assignments), len(self.factors), 2
+        require_range("the depth", self.depth, 0, most_cells)
+        require_range("the count of cells", self.cells, 1 + self.inputs + (2 + self.depth) * codes, most_cells)
+        require_shapes(
+            float,
+            scaling=([self.scaling], (2, features)),
+            weights=([self.weights], (entries, variants)),
+            bounds=([self.bounds], (count, 2, variants)),
+            gated=([self.gated], (parameter_count(self.inputs, codes) if len(self.gated) else 0, variants)),
+            bends=([self.bends], (codes,)),
+        )
+        require_shapes(
+            np.int64,
+            stages=([self.stages], (4,)),
+            assignments=([self.assignments], (count, 3)),
+            factors=([self.factors], (entries, 2)),
+            nudged=([self.nudged], (min(self.nudged.size, most_nudged),)),
+        )
+        require_range("a column's scale", self.scaling[1], 5e-324, np.inf)
+        require_range("a bend", self.bends, -0.99, 0.99)
+        require_range("a stage", self.stages, 0, count)
+        require_range("an entry", self.assignments[:, 1:], 0, entries)
+        require_range("a cell", np.r_[self.assignments[:, 0], self.nudged], 1, self.cells - 1)
+        require_range("a factor", self.factors, 0, self.cells - 1)
+
+
+def combined(weights: Any, forms: Iterable[Form]) -> Form:
+    """The sum of the forms, each times its weight. `weights` may be (variants, forms)."""
+    total: dict[Any, Any] = defaultdict(float)
+    for weight, form in zip(np.asarray(weights, float).T, forms, strict=True):
+        for cell, value in form.items() if weight.any() else ():
+            total[cell] = total[cell] + weight * value
+    return total
+
+
+class Wiring:
+    """Allocates cells and gathers assignments."""
+
+    def __init__(self, scaling: Array, codes: int, further: Iterable[str] = (), depth: int = 0) -> None:
+        self.scaling, self.further, self.depth = scaling, tuple(further), depth
+        self.first_further = 1 + scaling.shape[1]
+        first = self.first_further + len(self.further)
+        self.codes, self.cells = range(first, first + codes), first + (2 + depth) * codes
+        self.bends, self.nudged = np.zeros(codes), list[int]()
+        self._stages: list[list[tuple[int, list[tuple[Any, Any]], Any, Any]]] = [[], [], []]
+
+    def earlier(self, code: int, steps: int = 0) -> int:
+        """The cell of a code as it was applied, so many steps before the last one."""
+        return self.codes[code] + (2 + steps) * len(self.codes)
+
+    def new(self, count: int) -> range:
+        self.cells += count
+        return range(self.cells - count, self.cells)
+
+    def assign(self, stage: int, cell: int, *forms: Form, low: Any = -FAR, high: Any = FAR) -> Form:
+        """Set a cell to the sum of the forms, and return it as a form. Their entries are added in order."""
+        entries = [(key, weight) for form in forms for key, weight in form.items() if np.any(weight)]
+        self._stages[stage].append((cell, entries, low, high))
+        return {cell: 1.0}
+
+    def value(self, stage: int, *forms: Form, **bounds: Any) -> Form:
+        """The same, for a new cell."""
+        return self.assign(stage, self.new(1)[0], *forms, **bounds)
+
+    def policy(self, kind: str, variants: int, gated: Array | None = None) -> Policy:
+        """`gated` is (variants, parameters)."""
+        every = [each for stage in self._stages for each in stage]
+        ends = np.cumsum([0, *(len(entries) for _, entries, *_ in every)])
+        entries = [entry for _, some, *_ in every for entry in some]
+        weights, bounds = np.empty((len(entries), variants)), np.empty((len(every), 2, variants))
+        for row, (_, weight) in zip(weights, entries, strict=True):
+            row[:] = weight
+        for pair, (*_, low, high) in zip(bounds, every, strict=True):
+            pair[0], pair[1] = low, high
+        return Policy(
+            kind,
+            self.scaling,
+            self.further,
+            self.depth,
+            self.cells,
+            np.cumsum([0, *map(len, self._stages)]),
+            np.c_[[cell for cell, *_ in every], ends[:-1], ends[1:]].astype(np.int64),
+            np.array([key if isinstance(key, tuple) else (key, ONE) for key, _ in entries], np.int64).reshape(-1, 2),
+            np.clip(np.nan_to_num(weights), -1e12, 1e12),
+            np.clip(bounds, -FAR, FAR),
+            np.zeros((0, variants)) if gated is None else gated.T,
+            self.bends,
+            np.array(self.nudged, np.int64),
+        )

@@ -1,0 +1,50 @@
+"""The Planner's constants, each with its reason. There is one configuration; only the ablation changes them."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Settings:
+    fewest_steps: int = 10  # for a model
+    task_rows: int = 3072  # to fit rewards to; more only cost time
+    horizon_paces: float = 25.0  # a manoeuvre and its settling take about this many crossings of a state's range
+    longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
+    limit_margin: float = 0.1  # of a column's spread, for the model's errors
+
+    # The gated law's objective, as shares of the range of one step's rewards.
+    caution: float = 0.3  # against states that the model does not know
+    action_rate: float = 0.05  # against changes in a continuous action
+    breach: float = 3.0  # against passing a limit, which no reward may make up for
+    decay: float = 1e-4  # against large parameters
+    start_kinds: tuple[str, ...] = ("real", "real", "rewarding", "visited", "mixed", "mixed")
+    jitter: float = 0.05  # of real starts
+    # With perfect sensors a search would raise its gains to the edge of stability, where the real plant chatters.
+    least_noise: float = 0.01
+
+    # Its search.
+    population: int = 64
+    generations: int = 200  # at most, in one run
+    progress: float = 0.004  # in the score, that counts as such
+    patience: float = 0.5  # generations without progress, for each parameter
+    trial_starts: int = 96
+    first_step: float = 0.3
+    fresh_runs: bool = True  # an early policy may sit on a hill that only an early model had
+    wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
+    clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
+
+    # The regulator's objective.
+    travel: float = 0.1  # twice the actuator's travel must buy 7% less error
+    gain_margin: float = 1.9  # the loop must settle with the plant's gain this much higher
+    delay_margin: float = 0.3  # or with this share more dead time
+    least_loop_noise: float = 0.002
+    load: float = 0.2  # the steps to expect, in action codes: a tenth of the actuator's range
+    most_doubt: float = 0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
+
+    # Exploring.
+    noise: float = 0.2  # the chance of a random category, or the spread of a code
+    open_loop_steps: int = 150  # of random levels, before a regulator does the exploring
+    setpoint_noise: float = 0.5  # of the range that the setpoints have
+    gentlest: float = 0.03  # the first codes under limits
+
+
+SETTINGS = Settings()

@@ -1,0 +1,157 @@
+"""What is worth having, in a model's coordinates: rewards, terminations, limits, starts and the horizon.
+
+Each is as the user declared it, or else inferred here from the steps so far.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fewtrial.agents.planner import outcomes
+from fewtrial.agents.planner.aim import Aim
+from fewtrial.agents.planner.experience import Experience
+from fewtrial.agents.planner.outcomes import Reward
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.agents.planner.simulation import Terms
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner import scoring
+from fewtrial.models.coordinates import differences
+from fewtrial.models.linear import Slopes
+from fewtrial.models.model import Model
+from fewtrial.models.regression import Basis, Fit
+
+
+class Task:
+    """`lengths` are those of the episodes so far, the open one last.
+
+    Attributes:
+        states: For each step, the model's state and the inputs before it, as a start of a simulation.
+    """
+
+    def __init__(self, model: Model, aim: Aim, experience: Experience, lengths: Array) -> None:
+        if experience.terminated.all() or aim.termination == "time limit":
+            # With episodes of one step, the reward is all there is to learn.
+            experience = experience._replace(terminated=np.zeros(len(experience.rewards), bool))
+        self.model, self.aim, self._lengths = model, aim, lengths
+        record = model.standardised(experience.record(model.embedding.size))
+        states, rows = model.states(record), record.steps
+        before = record.earlier(record.inputs, 1)
+        before[record.bounds[:-1]] = Slopes.typical(model.dynamics).resting(record.measured[record.bounds[:-1]])[:, model.dynamics.size :] if model.dynamics.has_lags else 0
+        if len(rows) > SETTINGS.task_rows:
+            kept = experience.kept(SETTINGS.task_rows, 1, len(rows))
+            experience, rows = experience.take(kept), rows[kept]
+        self.experience, self._following, self._inputs = experience, states[rows + 1], record.inputs[rows]
+        self.states = np.hstack([states[rows], before[rows]])
+        self.starts = self.states[experience.first] if experience.first.any() else self.states[:1]
+
+    @cached_property
+    def goal(self) -> tuple[Array, Array]:
+        """In standardised features, and the weight of each; 0 where it does not matter."""
+        model, values = self.model, np.full(len(self.model.signals.observations), np.nan)
+        values[list(self.aim.targets)] = list(self.aim.targets.values())
+        goal = model.coordinates.standardise(model.embedding.features(values))
+        return np.nan_to_num(goal), np.isfinite(goal) * np.where(model.coordinates.in_angle, 2.0, 0.5)
+
+    def distances(self, states: Array) -> Array:
+        """From the goal."""
+        goal, weights = self.goal
+        return np.linalg.norm((states[..., : len(goal)] - goal) * weights, axis=-1)
+
+    @cached_property
+    def limits(self) -> Array:
+        """(2, features), standardised; infinite where there is none."""
+        model = self.model
+        ends = np.array([each.limits for each in model.signals.observations]).T
+        return model.coordinates.standardise(np.repeat(ends, 1 + model.embedding.is_angle, axis=1))
+
+    @cached_property
+    def horizon(self) -> int:
+        """Steps to imagine: twice the longest episode, so that a policy must also hold what it reaches.
+
+        The bounds grow with the steps that the plant's quicker states need to cross their range.
+        """
+        equations = self.model.dynamics
+        channels = equations.channels[[*equations.frame.sensed, *equations.hidden_channels("rate")]]
+        motion = np.sqrt((differences(channels, self._following, self.states) ** 2).mean(axis=0))
+        paces = (self.states[:, channels[:, 0]].std(axis=0) / np.maximum(motion, 1e-9))[motion > 0]
+        pace = np.quantile(paces, 0.25) if len(paces) else 0.0
+        longest = np.clip(SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons)
+        return int(longest if len(self._lengths) == 1 else np.clip(2 * self._lengths.max(), 0.4 * longest, longest))
+
+    def user_rewards(self, features: Array, codes: Array) -> Array:
+        """The user's reward function, for rows of standardised features and of action codes."""
+        assert self.aim.reward is not None
+        observations = self.model.observations(features)[:, : self.aim.columns]
+        rewards = np.asarray(self.aim.reward(observations, self.model.codes.decode(codes)), float)
+        if rewards.shape not in ((len(codes),), (len(codes), 1)):
+            raise ValueError(f"reward must return one number a row, shape ({len(codes)},), not {rewards.shape}")
+        if not np.isfinite(rewards).all():
+            row = np.isfinite(rewards.ravel()).argmin()
+            raise ValueError(f"reward returned {rewards[row]} for the observation {observations[row]}")
+        return rewards.ravel()
+
+    @cached_property
+    def _outcomes(self) -> tuple[Array, Array, Reward, Fit, float]:
+        """The rewards that count, the final ones, the reward's model, and its bonus with the size of that."""
+        observed, ended, following = self.experience.rewards, self.experience.terminated, self._following
+        bonus, jump, codes = Fit.constant(0.0), 0.0, self._inputs[:, : self.model.codes.size]
+        if self.aim.goal:
+            distances = self.distances(following)
+            reward, rewards = Reward.none(scoring.TO_GOAL), 1 / (1 + distances)
+            near = distances < self.distances(self.starts).mean() / 4
+            final = outcomes.worth_of_terminations(rewards, near, observed, ended, self.horizon)
+        elif self.aim.reward:
+            reward, rewards = Reward.none(), self.user_rewards(following, codes)
+            by_state = self.user_rewards(following, np.resize(codes[0], codes.shape))
+            final = outcomes.worth_of_terminations(by_state, True, observed, ended, self.horizon)
+        else:
+            equations = self.model.dynamics
+            taps = self._inputs[:, [tap.input for tap in equations.taps]]
+            late = range(equations.size + equations.frame.codes, equations.first_gate)
+            values = equations.values(self.states[:, : equations.size], taps).T
+            basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
+            bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, observed, ~ended)
+            reward, rewards, final = outcomes.fit_reward(basis, smooth, ~ended), observed, observed[ended]
+        final = outcomes.as_declared(self.aim.termination, rewards[~ended], final, self.horizon)
+        return rewards, final, reward, bonus, jump
+
+    @property
+    def _unseen(self) -> list[int]:
+        """The states that no reward depends on."""
+        equations = self.model.dynamics
+        return equations.channels[equations.hidden_channels("load") + equations.hidden_channels("lag"), 0].tolist()
+
+    def _boundary_basis(self, rows: Array | slice) -> Basis:
+        return Basis(self._following[rows].T, 0, self._unseen)
+
+    @property
+    def rewards(self) -> Array:
+        """Of each step."""
+        return self._outcomes[0]
+
+    @property
+    def final_rewards(self) -> Array:
+        """Of each step that terminated an episode."""
+        return self._outcomes[1]
+
+    @cached_property
+    def terms(self) -> Terms:
+        _, final_rewards, reward, bonus, jump = self._outcomes
+        termination, final = outcomes.fit_termination(self._boundary_basis, self.experience.terminated, final_rewards)
+        columns = np.vstack([*self.goal, self.limits + [[SETTINGS.limit_margin], [-SETTINGS.limit_margin]]])
+        return Terms([reward.fit, bonus, termination, final.fit], columns, (*reward.limits, *final.limits), jump, reward.link)
+
+    def _in_reward(self, actions: bool) -> bool:
+        equations = self.model.dynamics
+        codes = range(equations.size, equations.size + equations.frame.codes)
+        return any((j in codes) == actions for term in self.terms.fits[scoring.REWARD].terms for j in term)
+
+    @property
+    def rewards_actions(self) -> bool:
+        return self._in_reward(actions=True)
+
+    @property
+    def has_something_to_seek(self) -> bool:
+        """Whether anything seen so far makes one state better than another."""
+        by_event = self.terms.bonus > 0 or bool(self.experience.terminated.any())
+        return self.aim.is_declared or by_event or self._in_reward(actions=False)

@@ -1,0 +1,1 @@
+"""System identification: from a record of a plant to equations that predict it."""

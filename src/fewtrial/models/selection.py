@@ -1,0 +1,176 @@
+"""Which equations describe a record: the candidates, and the choice among them by held-out free runs.
+
+1. Sparse equations of the present state and inputs. If they leave nothing but noise, that is all.
+2. The same with dead times, and with a hidden rate for each measurement that is still unexplained.
+3. Process models: a few lags and a dead time, with few parameters.
+4. If `thorough`: the best of those, refined by their error in free run, and grown term by term.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.models import lags
+from fewtrial.models.equations import Equations, Frame
+from fewtrial.models.process_search import ProcessModels, longest_delay
+from fewtrial.models.record import Record
+from fewtrial.models.refinement import grown, loss, refined, with_members, without_loads
+from fewtrial.models.sparse import Regression, Structure
+from fewtrial.models.validation import HeldOut, diverges, score
+
+Fitter = Callable[[Array | None], Equations]  # to the rows that count, or to all
+
+
+@dataclass(frozen=True)
+class Settings:
+    fewest_for_lags: int = 30  # rows of the longest run; fewer cannot show a lag
+    term_price: float = 0.01  # for each factor of each term, in the logarithm of the held-out error
+    lag_price: float = 0.1  # the same for having lags at all, so that a fully observed plant gets none
+    searched: int = 32_000  # rows in which a structure is sought. Its coefficients then come from all.
+    regressed: int = 8000  # rows for stepwise regression, whose candidates fill memory
+    regressed_online: int = 3072
+    crossed: int = 5000  # rows, below which one held-out quarter is too much a matter of luck
+    most_processes: int = 6  # measurements; beyond them, a plant shows its state
+    hopeless: float = 0.7  # a start this far behind the best is not grown
+    growth: int = 12  # terms at most
+
+
+SETTINGS = Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    fit: Fitter
+    held_out: list[Equations]  # fitted without each turn's rows
+    cost: float
+    finish: Callable[[], Equations]  # fits it to the whole record
+
+
+def _cost(candidate: Candidate) -> float:
+    return candidate.cost
+
+
+class Selection:
+    """With `bends`, actions may act through a valve's curve."""
+
+    def __init__(self, frame: Frame, record: Record, rng: np.random.Generator, bends: bool, thorough: bool) -> None:
+        self._frame, self._whole, self._rng, self._bends, self._thorough = frame, record, rng, bends, thorough
+        self._record = record.excerpt(SETTINGS.searched, SETTINGS.searched // 4)
+        most = SETTINGS.regressed if thorough else SETTINGS.regressed_online
+        self._short = self._record.excerpt(most, most // 16)
+        self._static = Regression(frame, self._short, Structure())
+        self._numbers = range(4) if thorough and len(self._record) < SETTINGS.crossed else [2]
+        self._stable = False
+
+    @cached_property
+    def turns(self) -> list[HeldOut]:
+        return [HeldOut(self._record, turn) for turn in self._numbers]
+
+    def chosen(self, lagging: bool) -> tuple[Equations, list[Equations]]:
+        """The equations, and their fits without each of the `turns` if those were needed.
+
+        With `lagging`, process models are tried even if nothing seems to be missing.
+        """
+        frame, long = self._frame, np.diff(self._record.bounds).max() >= SETTINGS.fewest_for_lags
+        missing = lags.unexplained(self._static) if long else []
+        suspect = long and bool(missing or lagging or self._thorough)
+        mechanical = lags.velocities(self._static) if suspect else set()
+        structures = [Structure(), *self._structures(missing, mechanical)]
+        processes = suspect and not (frame.has_angles or mechanical) and len(frame.sensed) <= SETTINGS.most_processes
+        if not (structures[1:] or processes or self._thorough):
+            return self._static.equations(self._rng), []
+        sparse = [self._sparse(each) for each in structures]
+        process = [self._process(loads=True)] if processes else []
+        self._stable = any(not self._diverges(each.held_out[0]) for each in process)
+        candidates = [each for each in sparse if self._is_sound(each.held_out[0])] + process
+        if self._thorough and long and not lags.is_exact(self._static):
+            starts = sparse
+            if processes:  # a few columns are better served by a few terms, added one at a time
+                starts = [self._sparse(replace(each, plain=True)) for each in structures]
+            starts = [min(starts, key=_cost), *(self._process(loads=False) for _ in process)]
+            candidates += self._improved([each.fit(None) for each in starts], grow=processes)
+        for candidate in sorted(candidates, key=_cost):
+            equations = candidate.finish()
+            if candidate in process or self._is_sound(equations):
+                break
+        return equations, candidate.held_out
+
+    def _diverges(self, equations: Equations) -> bool:
+        return diverges(equations, self._record)
+
+    def _is_sound(self, equations: Equations) -> bool:
+        return not (self._stable and self._diverges(equations))
+
+    def _structures(self, missing: list[int], mechanical: set[int]) -> list[Structure]:
+        structures, longest = [], longest_delay(self._short)
+        if missing and (delays := lags.best_delays(self._static, missing, longest)):
+            structures.append(Structure(delays))
+            missing = lags.unexplained(Regression(self._frame, self._short, structures[0]))
+        if missing := [c for c in missing if c not in mechanical]:
+            structures += lags.rate_structures(self._static, missing, longest)
+        return structures
+
+    def _candidate(self, fit: Fitter, finish: Callable[[], Equations], turns: list[HeldOut]) -> Candidate:
+        fits = [fit(~turn.rows) for turn in turns]
+        factors = sum(max(len(term), 1) for _, term in fits[0].entries) / len(self._frame.sensed)
+        price = SETTINGS.term_price * factors + SETTINGS.lag_price * fits[0].has_lags
+        return Candidate(fit, fits, score(self.turns, fits) + price, finish)
+
+    def _sparse(self, structure: Structure) -> Candidate:
+        def fit(counted: Array | None) -> Equations:
+            known = counted is None and structure == Structure()
+            regression = self._static if known else Regression(self._frame, self._short, structure, counted)
+            return regression.equations(self._rng)
+
+        turns = self.turns if self._short is self._record else [HeldOut(self._short, turn) for turn in self._numbers]
+        return self._candidate(fit, partial(fit, None), turns)
+
+    def _process(self, loads: bool) -> Candidate:
+        models = ProcessModels(self._frame, self._record, self._bends and loads, loads)
+        fit = partial(models.equations, self._record, self._rng)
+        return self._candidate(fit, partial(models.equations, self._whole, self._rng, None), self.turns)
+
+    def _refined(self, start: Equations, horizon: int) -> Candidate:
+        equations = refined(start, self._record, horizon)
+
+        def fit(counted: Array | None) -> Equations:
+            return equations if counted is None else refined(equations, self._record, horizon, counted)
+
+        def finish() -> Equations:
+            final = equations if self._whole is self._record else refined(equations, self._whole, horizon, rounds=2)
+            return with_members(final, self._record, horizon, self._rng)
+
+        return self._candidate(fit, finish, self.turns)
+
+    def _improved(self, starts: list[Equations], grow: bool) -> list[Candidate]:
+        """Each start refined over ever longer runs, for as long as that helps, and then perhaps grown."""
+        longest, ends = int(np.diff(self._record.bounds).max()), []
+        horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8] + [longest]
+        for start in starts:
+            equations, ladder = replace(without_loads(start), stopped=True), []
+            for horizon in horizons:
+                ladder.append((self._refined(equations, horizon), horizon))
+                if len(ladder) > 1 and ladder[-1][0].cost > ladder[-2][0].cost + 0.3:
+                    del ladder[-1]
+                    break
+                equations = ladder[-1][0].fit(None)
+            ends += ladder[-2:]
+        if not grow:
+            return [candidate for candidate, _ in ends]
+        ends.sort(key=lambda end: end[0].cost)
+        return [self._grown(*end) for end in ends[:3] if end[0].cost < ends[0][0].cost + SETTINGS.hopeless]
+
+    def _grown(self, best: Candidate, horizon: int) -> Candidate:
+        record, latest, misses = self._record, best, 0
+        for _ in range(SETTINGS.growth):
+            options = [refined(each, record, horizon, rounds=2) for each in grown(latest.fit(None), record, horizon)]
+            if not options:
+                break
+            latest = self._refined(min(options, key=lambda each: loss(each, record, horizon)), horizon)
+            best, misses = (latest, 0) if latest.cost < best.cost and self._is_sound(latest.fit(None)) else (best, misses + 1)
+            if misses == 2:
+                break
+        return best
