@@ -27,8 +27,8 @@ def from_plain(kind: Any, data: Any) -> Any:
         return None if data is None else from_plain(parts[0], data)
     if origin is typing.Literal:
         return parts[parts.index(data)]
-    if origin is tuple:
-        return tuple(from_plain(parts[0], each) for each in data)
+    if origin in (tuple, list):
+        return origin(from_plain(parts[0], each) for each in data)
     if origin is not None:
         array = np.array(data["values"], {"f": float, "i": np.int64, "b": bool}[data["dtype"]]).reshape(data["shape"])
         if not np.isfinite(array).all():

@@ -25,6 +25,7 @@ class Columns:
         header: Names for all the columns of a file that has no header.
         time_format: As `strptime` takes it, for dates that could be read in two ways.
         decimal: The decimal mark, for numbers that could be read in two ways.
+        units: Those to convert columns to, in place of the first log's.
     """
 
     state: Sequence[str]
@@ -39,6 +40,7 @@ class Columns:
     header: Sequence[str] = ()
     time_format: str | None = None
     decimal: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _names("The columns", self.wanted)

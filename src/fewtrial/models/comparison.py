@@ -1,6 +1,6 @@
 """A model's free run beside the measurements of a log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,8 +75,8 @@ def compare(model: "Model", logs: Any, start: int, options: dict[str, Any]) -> C
     state, disturbances = ([signals.observations[j].name for j in signals.columns(role)] for role in ("measured", "disturbance"))
     angles = {each.name: each.turn for each in signals.observations if each.turn and not each.unit}
     columns = Columns.checked(state, [each.name for each in signals.actions], disturbances=disturbances, angles=angles, **options)
-    like = Signals(tuple(signals.observations[j] for j in order), signals.actions, signals.period)
-    logged = record_of(load(logs, columns, signals.period, smoothing=0, like=like).steps)
+    columns = replace(columns, units={each.name: each.unit for each in signals.observations + signals.actions if each.unit})
+    logged = record_of(load(logs, columns, signals.period, smoothing=0).steps)
     rows = np.zeros((len(logged), len(signals.observations)))
     rows[:, order] = logged.measured
     record = model.standardised(Record(embedding.features(rows), logged.inputs, logged.bounds))

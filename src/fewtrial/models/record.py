@@ -76,7 +76,8 @@ def varied(states: Array, most: int, stretch: int, marks: tuple[Array, ...] = ()
     `marks`, such as terminations, count as a small crowd of their own.
     """
     rng = np.random.default_rng(seed)  # type: ignore[call-overload]
-    rarity = 1.0 / crowds(states, rng)
+    every = 1 + stretch // 500  # a long stretch is judged by a sample of its rows
+    rarity = np.repeat(1.0 / crowds(states[::every], rng), every)[: len(states)]
     for marked in marks:
         rarity[marked] = 64 / max(marked.sum(), 1)
     starts = np.arange(0, len(states), stretch)

@@ -62,11 +62,9 @@ class Evidence(NamedTuple):
     """How well the held-out rows were predicted. The last axis is the sensed channels, in standard units."""
 
     by_step: Array  # (2, steps ahead, channels): the median absolute error, and the root mean square
-    rms: Array  # over all the near runs
-    idle_rms: Array  # the same for predicting no change at all
-    steps: int  # of the longest near run
-    runs: int
-    measured: Array  # the features along that run
+    # (2, octaves of steps ahead, channels): the root-mean-square error, and that of predicting no change at all
+    by_octave: Array
+    measured: Array  # the features along one run
     predicted: Array
 
     @classmethod
@@ -86,7 +84,9 @@ class Evidence(NamedTuple):
         lengths = turns[k].near * (np.arange(len(record)) == rows[first] - 1)
         path = Runner(fits[k], record).paths(lengths)[:_SHOWN, : frame.features, 0]
         measured = record.measured[rows[first] :][: len(path)]
-        return cls(by_step, _rms(errors), _rms(moves), int(ahead.max()), len(firsts), measured, path)
+        octaves = np.log2(ahead).astype(int)
+        by_octave = np.array([[_rms(each[octaves == k]) for k in range(octaves.max() + 1)] for each in (errors, moves)])
+        return cls(by_step, by_octave, measured, path)
 
 
 class ModelError(NamedTuple):

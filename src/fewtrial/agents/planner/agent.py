@@ -9,10 +9,13 @@ import numpy as np
 from fewtrial import archive, plain
 from fewtrial.agents.base import Agent, Angles
 from fewtrial.agents.memory import History, Memory, Reservoir
-from fewtrial.agents.planner import aim, exploration, schedule
+from fewtrial.agents.planner import aim, exploration, gated, schedule
 from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience, recorded_table
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.improvement import Improvement, untrained
+from fewtrial.agents.planner.judging import judge
+from fewtrial.agents.planner.loops.margins import Margins, open_loop
+from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
@@ -33,7 +36,7 @@ from fewtrial.models.model import Model, Trajectory
 from fewtrial.models.soundness import check_model
 from fewtrial.models.validation import ModelError, held_out_error
 from fewtrial.options import one_of, real, whole
-from fewtrial.signals import Signal
+from fewtrial.signals import Signal, Signals
 from fewtrial.threads import one_thread
 
 MAX_PARAMETERS = 2000
@@ -47,6 +50,8 @@ class Learned(NamedTuple):
     longest_hold: float
     model: Model | None  # of the last improvement
     tracked: tuple[tuple[int, ...], ...]  # pairs of columns, as the rewards have shown them
+    simulated: Policy | None = None  # the best policy with a stand-in for the user's History, if there is one
+    verdict: Verdict | None = None  # if one has been asked for
 
 
 class Planner(Agent):
@@ -68,6 +73,7 @@ class Planner(Agent):
             unless `improve` is called. It can be changed later.
         memory: `History` or `Reservoir`, in place of the lags that the Planner would find by itself.
         angles: The observation columns that wrap at 2 pi, or each one's whole turn, such as {0: 360}.
+        signals: Names and units for the columns, and the period. Options may then give columns by name.
         seed: Fixes all of the agent's randomness.
     """
 
@@ -91,12 +97,14 @@ class Planner(Agent):
         improves: str = "steps",
         memory: Memory | None = None,
         angles: Angles = (),
+        signals: Signals | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, seed, memory, angles)
         size, actions = self.layout.feature_size, self.actions
         if size > MAX_FEATURES:
             raise ValueError(f"The Planner takes up to {MAX_FEATURES} inputs, memory included, not {size}")
+        self.signals = signals or self.signals
         self._aim, self.signals, options = aim.declared(self.signals, goal, track, limits, disturbances, reward, termination, smoothness)
         self.options |= options
         if reward is not None:
@@ -213,6 +221,32 @@ class Planner(Agent):
         """What the agent is after, in a model's coordinates."""
         return Task(model, self._aim, self._sound_experience(), self.journal.episodes[: self.episodes + 1, LENGTH])
 
+    def simulated(self) -> tuple[Task, Policy]:
+        """The task in the latest model, and the best policy as a simulation of that model takes it."""
+        policy, model = self.best_policy, self.model()
+        if isinstance(self.memory, Reservoir) and policy.kind == "gated":
+            model = self._identified(self._sound_experience(), "quick", np.random.default_rng(self.seed), searched=True)
+        elif self.memory and policy.kind == "gated":
+            stand_in = gated.Inputs(model, policy.scaling, self.memory).wiring(simulated=True)
+            policy = (self._saved.simulated or stand_in.policy("gated", 1, policy.gated.T)).variants([planner.BEST])
+        return self.task(model), policy
+
+    def verdict(self) -> Verdict:
+        """Whether the best policy can be relied on, by the models that the data leaves plausible and by the trials."""
+        kept = self._saved.verdict
+        if kept is None or kept.steps != self.steps:
+            with one_thread():
+                kept = judge(self) if self.has_policy else Verdict.untrained(self.steps)
+            self._saved = self._saved._replace(verdict=kept)
+        return kept
+
+    def margins(self) -> Margins:
+        """How far the plant may be from the model at the operating point, before the loop becomes unstable."""
+        if not self.has_policy:
+            raise ValueError("This Planner has no policy yet; train it first")
+        with one_thread():
+            return open_loop(*self.simulated()).margins()
+
     def simulate(self, observation: Any, actions: Sequence[Any]) -> Trajectory:
         """The model's prediction of the observations that follow from these actions, with its uncertainty."""
         if not 0 < len(actions) <= MAX_SIMULATED:
@@ -263,7 +297,7 @@ class Planner(Agent):
             policy, excitation = improvement.result(effort, wary)
         if policy.cells > self._most_cells:
             raise ValueError(f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period")
-        self._adopt(Learned(policy, excitation.longest_hold, model, tracked), excitation, rng)
+        self._adopt(Learned(policy, excitation.longest_hold, model, tracked, improvement.simulated if isinstance(self.memory, History) else None), excitation, rng)
         plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = seen, schedule.next_improvement(seen, self._limited)
 
     def _follow(self, tracked: Any) -> None:
@@ -339,6 +373,8 @@ class Planner(Agent):
     def _restore(self, metadata: dict[str, Any]) -> None:
         learned, size = plain.from_plain(Learned, metadata["learned"]), self.layout.feature_size
         learned.policy.check(size, self._codes.size, self._most_cells, size * (not self._codes.categorical))
+        if learned.simulated is not None:
+            learned.simulated.check(size, self._codes.size, self._most_cells, 0)
         archive.require_range("the longest hold", learned.longest_hold, 0, 2**62)
         if learned.model is not None:
             check_model(learned.model)

@@ -38,6 +38,7 @@ class Improvement:
         coordinates, further = task.model.coordinates, task.experience.features[:, task.model.embedding.size :]
         spread = further.std(axis=0)
         self._scaling = np.array([np.r_[coordinates.centre, further.mean(axis=0)], np.r_[coordinates.scale, np.where(spread > 0, spread, 1)]])
+        self.simulated: Policy | None = None  # the last gated policy, as a simulation takes it
         self._continuous = not task.model.codes.categorical
         self._limited = self._continuous and bool(np.isfinite(task.limits).any())
 
@@ -52,7 +53,8 @@ class Improvement:
         if task.model.dynamics.is_linear or (share := self._share_at_goal(first[0])) >= 0.9:
             return first
         second = self._gated(effort, wary)
-        return first if share > self._share_at_goal(self._simulated) else second
+        assert self.simulated is not None
+        return first if share > self._share_at_goal(self.simulated) else second
 
     def _can_regulate(self) -> bool:
         """Is each angle's goal given whole, if at all?"""
@@ -93,7 +95,7 @@ class Improvement:
         wiring = inputs.wiring(simulated=False, depth=guard.depth if guard else 0)
         for each in (bare, wiring) if trim is not None else ():
             gated.write_trim(each, task, trim)  # type: ignore[arg-type]
-        self._simulated = bare.policy("gated", 2, laws)
+        self.simulated = bare.policy("gated", 2, laws)
         if guard:
             caution, gentle = exploration.for_loop(guard.point, self._seen, self._rest)
             wiring.bends = guard.point.bends * 0

@@ -32,7 +32,7 @@ class Objective:
         self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
         advantage = termination_advantage(steps, final, task.horizon)
-        unit = max(np.ptp(steps), abs(advantage)) or 1.0
+        self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0
         self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
@@ -74,11 +74,11 @@ class Objective:
 
     def __call__(self, laws: Array, starts: Array, draws: Array) -> Array:
         """The score of each row of parameters."""
-        parts = [self._totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)]
+        parts = [self.totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)]
         scores = self._weights @ np.hstack(parts)[:, : len(laws)] / self._task.horizon
         return np.fmax(scores - np.einsum("ij,ij->i", laws, laws) * (SETTINGS.decay / laws.shape[1]), -1e30)
 
-    def _totals(self, laws: Array, starts: Array, draws: Array) -> Array:
+    def totals(self, laws: Array, starts: Array, draws: Array) -> Array:
         task = self._task
         self._loop.law.gated[:, : len(laws)] = laws.T
         if task.aim.reward is None or not self._weights[RETURN]:
@@ -98,5 +98,5 @@ class Objective:
     def never_fails(self, law: Array) -> bool:
         """Does this law last the whole horizon from real starts?"""
         starts = self._pool[0, : 2 * LANES].reshape(2, LANES, -1).transpose(0, 2, 1)
-        totals = self._totals(np.tile(law, (LANES, 1)), starts, self.draw(2)[1])
+        totals = self.totals(np.tile(law, (LANES, 1)), starts, self.draw(2)[1])
         return bool(totals[LENGTH].mean() > 0.99 * self._task.horizon and not totals[BREACH].any())

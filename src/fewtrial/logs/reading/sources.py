@@ -83,7 +83,7 @@ class _CommonUnits:
     def __init__(self, columns: Columns, tally: Tally) -> None:
         self.columns, self.tally = columns, tally
         self.first: dict[str, str] = {}  # as the first log has it; "" for none
-        self.chosen: dict[str, str] = {}
+        self.chosen = dict(columns.units)
 
     def take(self, table: Table, name: str, assumed: list[str]) -> Array:
         """A column in its common unit. An angle that is taken for radians is added to `assumed`."""

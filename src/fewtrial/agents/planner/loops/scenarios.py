@@ -23,6 +23,7 @@ class Scenario(NamedTuple):
     member: int = 0
     gain: float = 1.0
     delay: int = 0
+    state: Array | None = None  # to begin in, in place of rest
 
 
 class Bench:
@@ -83,8 +84,8 @@ class Bench:
             for column, (k, (_, i, j, *_)) in enumerate(followed):
                 asked = scenario.end[k] * coordinates.scale[i] + coordinates.centre[i]
                 outside.values[s, :, column] = (asked - coordinates.centre[j]) / coordinates.scale[j]
-        loop = (self._noisy if noisy else self._quiet).loop(policy, max(each.delay for each in scenarios))
-        starts = np.array([self.start(each.start, each.member) for each in scenarios])
+        self.last_loop = loop = (self._noisy if noisy else self._quiet).loop(policy, max(each.delay for each in scenarios))
+        starts = np.array([self.start(each.start, each.member) if each.state is None else each.state for each in scenarios])
         draws = np.array([(each.member, s * SHOCKS // len(scenarios)) for s, each in enumerate(scenarios)])
         traces, _ = loop.traces(starts, draws, steps, outside)
         errors, channels = [], point.equations.channels

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fewtrial.agents.planner.verdict import Verdict
+
 
 @dataclass(frozen=True)
 class FitReport:
@@ -14,11 +16,13 @@ class FitReport:
     steps: int  # of one period, made from the rows used
     period: float
     limits: dict[str, list[float]]  # the least and the most of each action that the agent may use
+    equations: str
     # For each state column, the median absolute error on held-out steps, 1, 2, ... periods ahead.
     # It is empty if the logs have no unbroken stretch to spare.
     model_error: dict[str, list[float]]
     warnings: list[str]
-    # These are None without a goal. The last two come from running the policy in the model.
+    verdict: Verdict
+    # These are None without a goal or columns to track. They repeat parts of the verdict.
     goal_covered: bool | None = None
     goal_held: bool | None = None
     goal_error: dict[str, float] | None = None  # the largest distance in the end; infinite if the plant fails
@@ -34,6 +38,7 @@ class FitReport:
                 )
         limits = ", ".join(f"{name} from {low:g} to {high:g}" for name, (low, high) in self.limits.items())
         lines.append(f"Limits: {limits}.")
+        lines += ["", self.equations, ""]
         if self.model_error:
             most = len(next(iter(self.model_error.values())))
             ahead = sorted({1, (most + 1) // 2, most})
@@ -42,13 +47,6 @@ class FitReport:
             lines.append(" " * (width + 2) + "".join(f"{f'{k * self.period:g} s ahead':>16}" for k in ahead))
             for name, errors in self.model_error.items():
                 lines.append(f"  {name:<{width}}" + "".join(f"{errors[k - 1]:>16.3g}" for k in ahead))
-        if self.goal_covered is not None:
-            lines.append(f"The goal lies {'within' if self.goal_covered else 'OUTSIDE'} what the logs cover.")
-        if self.goal_error is not None:
-            distances = ", ".join(f"{name} within {error:.2g}" for name, error in self.goal_error.items())
-            lines.append(
-                f"In the model, the controller holds it: {distances}."
-                if self.goal_held
-                else "In the model, the controller does NOT hold it."
-            )
-        return "\n".join(lines)
+        if self.goal_covered is False:
+            lines.append("The goal lies OUTSIDE what the logs cover.")
+        return "\n".join([*lines, "", str(self.verdict)])

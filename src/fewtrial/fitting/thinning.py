@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial import KDTree
 
-from fewtrial.agents.planner.experience import CAPACITY
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.record import FEWEST_STEPS
 from fewtrial.logs.sampling.resampling import Steps
 from fewtrial.logs.tally import Tally
+from fewtrial.models.record import varied
 
 Turns = Mapping[int, float]  # a whole turn for each state column that is an angle
 
@@ -17,20 +17,24 @@ STILL_STEPS = 25  # this many steps of a standstill are kept, since they show a 
 _FEWEST_BLOCKS = 8  # of STILL_STEPS. In less time, a slow rise may not clear its noise.
 _AGREE = 1.2  # times the noise: four standard deviations of the difference of two blocks' means
 PUSH = 6.0  # standard deviations
-CHUNK = 20  # successive steps that are kept or dropped together
 _NEIGHBOURS = 10
 _APART = 8  # steps; nearer ones may belong to the same event
-_STEPS_EXAMINED = 20_000
+MOST_STEPS = 1_000_000  # that a model is fitted to
+EXAMINED = 20_000  # steps, for the checks that search for neighbours
 _MIXED = 0.2  # the share of a step for which a discrete action may have had the next value
 
 
-def moving(steps: Steps, angles: Turns, tally: Tally) -> Steps:
-    """The steps in which something moves, and no more of them than can be examined quickly."""
-    still = standstills(steps)
-    tally.left_out["standstill"] += int(steps.rows[still].sum())
-    spare = surplus(steps, angles, _STEPS_EXAMINED, among=~still)
-    tally.left_out["surplus"] += int(steps.rows[spare].sum())
-    return steps.take(~(still | spare))
+def varied_steps(steps: Steps, most: int) -> Array:
+    """Which steps to keep, at most so many, in long stretches. The states that were visited most often go first."""
+    if len(steps.state) <= most:
+        return np.ones(len(steps.state), bool)
+    return varied(steps.state, most, most // 16, (steps.failed,))
+
+
+def cleaned(steps: Steps, angles: Turns, tally: Tally) -> Steps:
+    """Without standstills and pushes. A long record is left to outweigh its pushes."""
+    steps = without(steps, standstills(steps), "standstill", tally)
+    return steps if len(steps.state) > EXAMINED else without(steps, pushes(steps, angles), "push or glitch", tally)
 
 
 def unmixed(steps: Steps, tally: Tally) -> Steps:
@@ -39,17 +43,10 @@ def unmixed(steps: Steps, tally: Tally) -> Steps:
     mixed = (np.abs(steps.action - held) > _MIXED).any(axis=1)
     if np.sum(~mixed) < FEWEST_STEPS:
         raise ValueError("The discrete action changes within nearly every period; choose a shorter period")
-    return _without(steps._replace(action=held), mixed, "action changed within the step", tally)
+    return without(steps._replace(action=held), mixed, "action changed within the step", tally)
 
 
-def for_planner(steps: Steps, angles: Turns, tally: Tally) -> Steps:
-    """The `moving` steps without pushes, and no more than a Planner holds."""
-    steps = _without(steps, pushes(steps, angles), "push or glitch", tally)
-    # The Planner would thin single steps out; its estimates of noise and error need successive ones.
-    return _without(steps, surplus(steps, angles, CAPACITY - 1), "surplus", tally)
-
-
-def _without(steps: Steps, unwanted: Array, cause: str, tally: Tally) -> Steps:
+def without(steps: Steps, unwanted: Array, cause: str, tally: Tally) -> Steps:
     tally.left_out[cause] += int(steps.rows[unwanted].sum())
     return steps.take(~unwanted) if unwanted.any() else steps
 
@@ -136,29 +133,3 @@ def _robust_residual(design: Array, target: Array) -> tuple[Array, float]:
         weighted = design.T * (floor / np.maximum(np.abs(residual), floor))
         residual = target - design @ np.linalg.lstsq(weighted @ design, weighted @ target, rcond=1e-10)[0]
     return residual, max(float(np.quantile(np.abs(residual), 0.95)) / 2, floor)
-
-
-def surplus(steps: Steps, angles: Turns, most: int, among: Array | None = None) -> Array:
-    """All but about `most` of the steps `among`. Chunks from the states visited most often go first."""
-    among = np.ones(len(steps.state), bool) if among is None else among
-    dropped, rng = np.zeros(len(among), bool), np.random.default_rng(0)
-    if (count := int(among.sum())) <= most:
-        return dropped
-    position = steps.position[among]
-    starts = np.flatnonzero(np.r_[True, np.diff(position) > 1] | (position % CHUNK == 0))
-    del position
-    cell = np.zeros(count, np.int32)
-    for j, whole in enumerate(steps.state.T):
-        column = whole[among] % angles[j] if j in angles else whole[among]
-        low, high = np.quantile(column[:: 1 + count // 100_000], [0.001, 0.999])
-        level = np.clip((column - low) * (8 / ((high - low) or 1)), -1, 8).astype(np.int32)
-        cell = (cell * 10 + level + 1) % 1_000_003
-    cell[steps.failed[among]] = 1_000_003
-    cell[steps.begins_episode[among]] = 1_000_004
-    rarity = (1 / np.maximum(np.bincount(cell), 1))[cell]
-    sizes = np.diff(starts, append=count)
-    order = np.argsort(rng.exponential(sizes / np.add.reduceat(rarity, starts)))
-    spare = np.ones(len(starts), bool)
-    spare[order[np.cumsum(sizes[order]) <= most]] = False
-    dropped[among] = np.repeat(spare, sizes)
-    return dropped

@@ -1,35 +1,44 @@
 """What the logs can teach: the effect of each action."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from fewtrial.agents.planner.agent import Planner
-from fewtrial.agents.planner.questions import predict
+from fewtrial.models.model import Model
+from fewtrial.models.responses import gain_doubts
+from fewtrial.signals import Signals
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.resampling import Steps
-from fewtrial.logs.thinning import Turns, neighbours, radians, standardised
+from fewtrial.fitting.thinning import Turns, neighbours, radians, standardised
 
 _QUERIES = 2000
 _EXPLAINED = 0.02  # of the action's standard deviation
 _FIXED, _NEARLY_FIXED = 0.003, 0.05  # shares of surprising actions
 _FEWEST_CHANGES = 10  # with fewer, a step test could pass for a law
 _TRIED = 0.2  # the share of an action's range that the logs should span
-_SLIGHT = 0.05  # of a usual step. Ten steps at either limit must end farther apart than this.
+_UNKNOWN = 0.5  # doubt in an effect, as a share of it, beyond which it may be none
 
 
-def check_excitation(steps: Steps, angles: Turns, names: Sequence[str]) -> list[str]:
-    """Refuse logs that cannot tell an action's effect from the state's, and warn if they barely can."""
+def check_variation(steps: Steps, signals: Signals) -> None:
+    for signal, action in zip(signals.actions, steps.logged[:, steps.state.shape[1] :].T, strict=True):
+        if np.ptp(action) == 0:
+            raise ValueError(
+                f"The action {signal.name!r} never varies from {action[0]:g}, so its effect cannot be learned. "
+                "Record it at rest for a while, and then through at least one large step"
+            )
+
+
+def check_excitation(steps: Steps, signals: Signals) -> list[str]:
+    """Refuse logs that cannot tell an action's effect from the state's, and warn if they barely can.
+
+    This is for plants without lags. With them, even plain feedback shows the effect, as a delayed one.
+    """
     size, cautions = steps.state.shape[1], []
-    inputs = "the state" + " and the other actions" * (len(names) > 1)
+    inputs = "the state" + " and the other actions" * (len(signals.actions) > 1)
     advice = "Record again with some random noise added to the action"
-    for i, name in enumerate(names):
+    for i, name in enumerate(each.name for each in signals.actions):
         action, others = steps.logged[:, size + i], np.delete(steps.logged, size + i, axis=1)
-        varies = np.ptp(action) > 0
-        surprises = _surprises(action, others, angles, steps.position) if varies else 0.0
+        surprises = _surprises(action, others, signals.turns, steps.position) if np.ptp(action) else 1.0
         if surprises < _FIXED:
-            cause = f"is a fixed function of {inputs}" if varies else f"never varies from {action[0]:g}"
-            raise ValueError(f"The action {name!r} {cause}, so its effect cannot be learned. {advice}")
+            raise ValueError(f"The action {name!r} is a fixed function of {inputs}, so its effect cannot be learned. {advice}")
         if surprises < _NEARLY_FIXED:
             cautions.append(
                 f"The action {name!r} is nearly a fixed function of {inputs}, so its effect cannot be "
@@ -64,29 +73,24 @@ def _surprises(action: Array, others: Array, angles: Turns, position: Array) -> 
     return float(wrong[lawful].mean()) if lawful.mean() > 0.7 else 1.0
 
 
-def check_effects(agent: Planner, names: Sequence[str]) -> list[str]:
+def check_effects(model: Model) -> list[str]:
     """Refuse a model that no action moves, and warn of each action that does not or was barely tried."""
-    model, seen, idle, narrow = agent.model(), agent.experience, [], []
-    observations, difference = agent.feature_map.observations, agent.feature_map.difference
-    slight = _SLIGHT * np.abs(difference(observations(seen.next_features), observations(seen.features))).mean(
-        axis=0
-    )
-    for i, name in enumerate(names):
-        scripts = np.tile(np.quantile(seen.actions, 0.5, axis=0, method="nearest"), (2, 10, 1))
-        scripts[0, :, i], scripts[1, :, i] = agent.actions.low[i], agent.actions.high[i]
-        starts = seen.features[:: 1 + len(seen.features) // 30]
-        outcomes = ([predict(model, agent.feature_map, start, each) for each in scripts] for start in starts)
-        if np.all(np.mean([np.abs(difference(*pair)).max(axis=0) for pair in outcomes], axis=0) <= slight):
+    codes, doubts, idle, narrow = model.codes, gain_doubts(model), [], []
+    for i, signal in enumerate(model.signals.actions):
+        own = np.flatnonzero(codes.entries == i)
+        # Slopes say little of a plant that is far from linear, so there any term of the action counts.
+        doubt = min((value for (_, j), value in doubts.items() if j in own), default=np.inf)
+        if not any(tap.input in own for tap in model.dynamics.used_taps) or (model.dynamics.is_linear and doubt > _UNKNOWN):
             idle.append(
-                f"The action {name!r} shows no effect on the state, so its effect cannot be learned from "
-                "these logs. Vary it more or, if it acts late, give the agent a memory"
+                f"The action {signal.name!r} shows no effect on the state, so its effect cannot be learned from these "
+                "logs. Record a few large steps of it in open loop, each held until the measurements have answered"
             )
-        tried, low, high = seen.actions[:, i], agent.actions.low[i], agent.actions.high[i]
-        if np.ptp(np.clip(tried, low, high)) < _TRIED * (high - low):
+        if not codes.categorical and np.ptp(np.clip(model.habit.tried[:, i], -1, 1)) < 2 * _TRIED:
+            low, high = codes.decode(model.habit.tried)[:, i]
             narrow.append(
-                f"The action {name!r} varies from {tried.min():.3g} to {tried.max():.3g}, which covers little of "
+                f"The action {signal.name!r} varies from {low:.3g} to {high:.3g}, which covers little of "
                 "its limits. Its effect cannot be learned beyond that"
             )
-    if len(idle) == len(names):
+    if len(idle) == len(model.signals.actions):
         raise ValueError(idle[0])
     return idle + narrow

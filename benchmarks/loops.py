@@ -1,0 +1,88 @@
+"""The Planner on control loops, beside the best PID and the usual PI.
+
+    python -m benchmarks.loops [track|log|rewards] [--steps 400 800] [--loops tuning|held-out|NAME ...] [--seeds 1000 1010]
+
+"track" learns online with `track=`, "log" from an open-loop log of that many rows, and "rewards" with no option.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+
+import fewtrial as ft
+from benchmarks.loop_plants import HELD_OUT, LOOPS, TUNING, LoopEnv, Plant
+from benchmarks.loop_references import PID, references, trial
+from fewtrial.experiments.tables import text_table
+from fewtrial.loops import fastest_loop
+
+TESTS = range(10_000, 10_004)
+
+
+def controller_of(agent):
+    controller = agent.controller()
+    return lambda y, r: controller.act(np.r_[y[0], r])[None]
+
+
+def open_loop_log(loop, rows, seed):
+    """Random levels, each held for a tenth to a half of the time between two setpoints."""
+    rng, table = np.random.default_rng(seed), []
+    plant, (action, left) = Plant(loop, rng), np.zeros((2, loop.size))
+    for _ in range(rows):
+        due = left <= 0
+        action, left = np.where(due, rng.uniform(10, 90, loop.size), action), np.where(due, rng.uniform(0.1, 0.5, loop.size) * loop.hold, left) - 1
+        table.append(np.r_[plant.sense()[0], action])
+        plant.step(action[None])
+    names = [f"{kind}{j}" for kind in "yu" for j in range(loop.size)]
+    return dict(zip(names, np.array(table).T, strict=True)), names[: loop.size], names[loop.size :]
+
+
+def agents(loop, way, checkpoints, seed):
+    """The agent at each checkpoint, with the CPU seconds so far."""
+    if way == "log":
+        for rows in checkpoints:
+            (log, state, action), started = open_loop_log(loop, rows, seed), time.process_time()
+            limits = dict.fromkeys(action, (0, 100))
+            agent = ft.fit(log, state=state, action=action, time=None, period=1, track=state, limits=limits, seed=seed)[0]
+            yield agent, time.process_time() - started
+        return
+    env, seconds = LoopEnv(loop), 0.0
+    agent = ft.Planner(env.observation_space, env.action_space, track=env.track if way == "track" else None, seed=seed)
+    training = fastest_loop(agent, env, seed)
+    for steps in checkpoints:
+        started = time.process_time()
+        while agent.steps < steps:
+            training.advance(steps - agent.steps, 1, np.inf)
+        seconds += time.process_time() - started
+        yield agent, seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("way", nargs="?", default="track", choices=["track", "log", "rewards"])
+    parser.add_argument("--steps", type=int, nargs="+", default=[400, 800])
+    parser.add_argument("--loops", nargs="+", default=["held-out"])
+    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1010), metavar=("FIRST", "END"))
+    options = parser.parse_args()
+    names = [name for each in options.loops for name in {"tuning": TUNING, "held-out": HELD_OUT}.get(each, [each])]
+    warnings.simplefilter("ignore")
+    list(agents(LOOPS["motor"], options.way, [200], 0))  # to compile
+    rows, ratios = [], []
+    for name in names:
+        loop = LOOPS[name]
+        (best, best_travel), (usual, _) = (trial(loop, lambda each=each: PID([each]), TESTS)[:, 0] for each in references(name))
+        runs = np.array([
+            [[*trial(loop, lambda agent=agent: controller_of(agent), TESTS)[:, 0], cpu] for agent, cpu in agents(loop, options.way, options.steps, seed)]
+            for seed in range(*options.seeds)
+        ])  # fmt: skip
+        error, travel, cpu = np.median(runs, axis=0).T
+        ratios.append(np.c_[error / best, runs[..., 0].max(axis=0) / best, error / usual, travel / best_travel, cpu].ravel())
+        rows.append([name, f"{best:.3g}", f"{best_travel:.2g}", *(f"{each:.2f}" for each in ratios[-1])])
+    rows.append(["Geometric mean", "", "", *(f"{each:.2f}" for each in np.exp(np.log(ratios).mean(axis=0)))])
+    columns = [f"{title} {steps}" for steps in options.steps for title in ("/PID", "worst", "/PI", "travel", "CPU s")]
+    print(text_table(["Loop", "PID's error", "travel", *columns], rows))
+
+
+if __name__ == "__main__":
+    main()
