@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.models.record import Record
 from fewtrial.models.sparse import Regression, Structure
 
 UNEXPLAINED = 0.1  # the share of a channel's motion that may be left without looking further
@@ -28,6 +29,13 @@ def unexplained(regression: Regression) -> list[int]:
             left, motion = ((steps * (pooling @ each)) ** 2 for each in (residuals, changes))
             found |= left.mean(axis=0) > 2 * single + UNEXPLAINED**2 * motion.mean(axis=0)
     return regression.frame.sensed[found].tolist()
+
+
+def moves(record: Record) -> float:
+    """About how often the inputs crossed their range, at a pace that a plant can feel: 1 for a single step."""
+    blocks = np.array([each.mean(axis=0) for each in np.array_split(record.inputs, min(len(record), 128))])
+    travel = np.abs(np.diff(blocks, axis=0)).sum(axis=0) / (np.ptp(record.inputs, axis=0) / 4 + 0.75 * np.ptp(blocks, axis=0) + 1e-12)
+    return float(max(travel.max(initial=0), 1.0))
 
 
 def velocities(regression: Regression) -> set[int]:

@@ -76,7 +76,7 @@ class Likelihood:
 
     def plant(self, process: Process, lanes: Array) -> tuple[Linear, Array]:
         """The model in each lane, with states y, v, load and the lags, and the covariance of its start."""
-        lagged, count = process.lagged(), len(self.inputs)
+        lagged, count, lanes = process.lagged(), len(self.inputs), np.ascontiguousarray(lanes)
         n, each = 3 + len(lagged), lanes[INPUTS:].reshape(count, PER_INPUT, -1)
         stiffness, damping = lanes[STIFFNESS], lanes[DAMPING]
         direct = (each[:, GAIN] + each[:, LEAD]) * each[:, SPEED]

@@ -29,6 +29,8 @@ class Settings:
     fewest_for_lags: int = 30  # rows of the longest run; fewer cannot show a lag
     term_price: float = 0.01  # for each factor of each term, in the logarithm of the held-out error
     lag_price: float = 0.1  # the same for having lags at all, so that a fully observed plant gets none
+    handicap: float = 1.0  # the same for any but a process model, divided by the moves that the inputs made
+    luck: float = 0.3  # and for what unmeasured loads may do to one held-out quarter
     searched: int = 32_000  # rows in which a structure is sought. Its coefficients then come from all.
     regressed: int = 8000  # rows for stepwise regression, whose candidates fill memory
     regressed_online: int = 3072
@@ -82,20 +84,28 @@ class Selection:
         processes = suspect and not (frame.has_angles or mechanical) and len(frame.sensed) <= SETTINGS.most_processes
         if not (structures[1:] or processes or self._thorough):
             return self._static.equations(self._rng), []
+        if processes:  # a few columns are better served by a few terms
+            structures[1:] = [replace(each, plain=True) for each in structures[1:]]
         sparse = [self._sparse(each) for each in structures]
         process = [self._process(loads=True)] if processes else []
         self._stable = any(not self._diverges(each.held_out[0]) for each in process)
-        candidates = [each for each in sparse if self._is_sound(each.held_out[0])] + process
+        candidates = [each for each in sparse if self._is_sound(each.held_out[0])]
         if self._thorough and long and not lags.is_exact(self._static):
             starts = sparse
-            if processes:  # a few columns are better served by a few terms, added one at a time
-                starts = [self._sparse(replace(each, plain=True)) for each in structures]
-            starts = [min(starts, key=_cost), *(self._process(loads=False) for _ in process)]
+            if processes:
+                starts = [self._sparse(Structure(plain=True)), *sparse[1:]]
+                process.append(self._process(loads=False))
+            starts = [min(starts, key=_cost), *process[1:]]
             candidates += self._improved([each.fit(None) for each in starts], grow=processes)
-        for candidate in sorted(candidates, key=_cost):
+        # A free run on held-out rows of the same step says little about other steps. There, few parameters must win.
+        handicap = SETTINGS.handicap / lags.moves(self._record) + SETTINGS.luck / len(self.turns) ** 0.5
+        self.debug=[(round(each.cost,2),each in process,len(each.held_out[0].entries)) for each in process+candidates],handicap
+        for candidate in sorted(process + candidates, key=lambda each: each.cost + handicap * (each not in process)):
             equations = candidate.finish()
             if candidate in process or self._is_sound(equations):
                 break
+        import os
+        if os.environ.get("D"): print(self.debug)
         return equations, candidate.held_out
 
     def _diverges(self, equations: Equations) -> bool:

@@ -33,11 +33,12 @@ class Settings:
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
 
     # The regulator's objective.
-    travel: float = 0.1  # twice the actuator's travel must buy 7% less error
+    travel: float = 0.02  # twice the actuator's travel must buy 1.4% less error
+    wear: float = 1.5  # and each 1% of its range, travelled at every step, 3% less
     gain_margin: float = 1.9  # the loop must settle with the plant's gain this much higher
     delay_margin: float = 0.3  # or with this share more dead time
     least_loop_noise: float = 0.002
-    load: float = 0.2  # the steps to expect, in action codes: a tenth of the actuator's range
+    load: float = 0.3  # the steps to expect, in action codes: 15% of the actuator's range
     most_doubt: float = 0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
 
     # Exploring.

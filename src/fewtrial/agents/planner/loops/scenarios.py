@@ -119,6 +119,7 @@ class Bench:
         """For each variant: the logarithm of the error, with charges for travel, breaches and a lack of margins."""
         error, travel, breach = self.figures(policy)
         unrest = np.log(np.clip(self.unrest(policy) / 0.6, 1, 5))
-        costs = np.log(error + 1e-6) + SETTINGS.travel * self.point.task.aim.smoothness * np.log(travel + 0.1 / self.span)
+        charge = SETTINGS.travel * np.log(travel + 0.1 / self.span) + SETTINGS.wear * travel
+        costs = np.log(error + 1e-6) + self.point.task.aim.smoothness * charge
         costs += 0.5 * unrest.max(axis=0) + 0.5 * unrest.mean(axis=0) + 10 * np.minimum(breach, 0.1)
         return np.nan_to_num(costs, nan=1e9)[: policy.weights.shape[1]]
