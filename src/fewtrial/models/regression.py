@@ -15,6 +15,7 @@ Term = tuple[int, ...]  # the base variables that are multiplied, in order; () i
 MOST_TERMS = 40
 MAX_DEGREE = 5
 ROUNDS = 5
+CURVE = 0.1  # of the squared misfit
 SHORTLIST = 32
 PRECISION = 3e-3  # a misfit below this share of the target's spread is not worth a term
 RIDGE = 1e-6
@@ -100,7 +101,9 @@ def fit_sparse(basis: Basis, target: Array, importance: Array, rounds: int = ROU
         root = np.sqrt(weights)
         # The first round is linear and global, so that it exposes outliers before anything can absorb them.
         extra = _shortlist(basis, terms, residuals, root) if turn else basis.linear
-        pool = terms + extra
+        # Along one trajectory many products mimic a curve. Trying each whole curve first lets it win where it can.
+        terms = terms + (_best_curve(basis, terms, residuals, root) if turn == 1 else [])
+        pool = terms + [term for term in extra if term not in terms]
         design = np.vstack([basis.values(pool), target]) * root
         gram = design @ design.T
         total = gram[-1, -1] - gram[0, -1] ** 2 / gram[0, 0]
@@ -122,6 +125,19 @@ def fit_sparse(basis: Basis, target: Array, importance: Array, rounds: int = ROU
     variance = weights @ residuals**2 / max(count - len(terms), 1)
     spreads, axes = np.linalg.eigh(-gram[np.ix_(picked, picked)])
     return Fit(terms, coefficients, axes * np.sqrt(variance * np.maximum(spreads, 0)), residuals)
+
+
+def _best_curve(basis: Basis, terms: list[Term], residuals: Array, root: Array) -> list[Term]:
+    """The powers of the one variable that explain most of what is left, if any explain nearly all of it."""
+    best, least = [], CURVE * np.sum((residuals * root) ** 2)
+    for (j,) in basis.linear if len(residuals) > 8 * MAX_DEGREE else ():
+        powers = [(j,) * degree for degree in range(1, MAX_DEGREE + 1) if (j,) * degree not in terms]
+        design = basis.values(terms + powers) * root
+        gram, along = design @ design.T, design @ (residuals * root)
+        gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + RIDGE) + 1e-12
+        if (left := np.sum((residuals * root) ** 2) - along @ np.linalg.solve(gram, along)) < least:
+            best, least = powers, left
+    return best
 
 
 def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -> list[Term]:

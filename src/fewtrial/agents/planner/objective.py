@@ -37,7 +37,8 @@ class Objective:
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
         weights[ACTION_RATE] = -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
-        if termination_advantage(steps.max(), final, task.horizon) > 0:
+        self.is_race = termination_advantage(steps.max(), final, task.horizon) > 0
+        if self.is_race:
             # Terminating beats even the best steps. Waiting beside it to collect those would meet the time limit.
             weights[LENGTH] = -max(steps.max(), 0) / unit
         elif advantage < 0 and final.mean() <= steps.max():  # a prize is never a failure

@@ -35,7 +35,7 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
     if incumbent.any():
         step = SETTINGS.first_step * max(0.3, np.sqrt((incumbent**2).mean()))
         finalists.append(_evolve(objective, Evolution(incumbent, step, rng), trial, effort))
-    for _ in range(_fresh_runs(effort) if SETTINGS.fresh_runs else 2 - len(finalists)):
+    for _ in range(_fresh_runs(objective, effort) or 2 - len(finalists)):
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
         finalists.append(_evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort))
@@ -47,8 +47,10 @@ def _judge(objective: Objective, policies: list[Array]) -> Array:
     return objective.compare(np.array(policies), *objective.draw(2 * SETTINGS.trial_starts))
 
 
-def _fresh_runs(effort: float) -> int:
-    return min(RIVALS - 2, max(1, round(np.sqrt(effort))))
+def _fresh_runs(objective: Objective, effort: float) -> int:
+    """A race to a goal has a hill for each way of getting there, and a run stays on the first that it finds."""
+    runs = SETTINGS.racing_runs if objective.is_race else SETTINGS.fresh_runs
+    return min(RIVALS - 2, runs * max(1, round(np.sqrt(effort))))
 
 
 def _suffices(objective: Objective, policy: Array) -> bool:
@@ -66,7 +68,7 @@ def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Arra
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + SETTINGS.progress / effort:
+        if highest > mark + SETTINGS.progress / effort * (SETTINGS.racing_progress if objective.is_race else 1):
             mark, marked_at = highest, generation
         if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Settings:
     fewest_steps: int = 10  # for a model
     task_rows: int = 3072  # to fit rewards to; more only cost time
-    horizon_paces: float = 25.0  # a manoeuvre and its settling take about this many crossings of a state's range
+    horizon_paces: float = 14.0  # a manoeuvre and its settling take about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
@@ -28,7 +28,9 @@ class Settings:
     patience: float = 0.5  # generations without progress, for each parameter
     trial_starts: int = 96
     first_step: float = 0.3
-    fresh_runs: bool = True  # an early policy may sit on a hill that only an early model had
+    racing_runs: int = 2
+    racing_progress: float = 0.25
+    fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
 
