@@ -105,7 +105,7 @@ class Likelihood:
             each[:, DELAY].copy(),
             each[:, BEND].copy(),
             noises,
-            doubt / 4 * each[:, DELAY],
+            np.ascontiguousarray(doubt / 4 * each[:, DELAY]),
             np.zeros(1, np.int64),
             np.ones((1, DOUBLE_LANES)),
         )
