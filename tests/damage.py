@@ -1,6 +1,8 @@
 """Seeded ways to spoil a saved file, and what a loaded learner must then still be able to do."""
 
+import contextlib
 import copy
+from unittest import mock
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -47,20 +49,85 @@ def _change_metadata(node, rng):
     return f"{key} = {node[key]!r:.20}"
 
 
-def write_altered(path, metadata, arrays, rng):
-    """Save with one thing changed, under a valid checksum. Returns what it was."""
-    metadata, arrays, name = copy.deepcopy(metadata), dict(arrays), rng.choice(sorted(arrays))
-    del metadata["format"], metadata["format_version"]
+def _arrays_in(node):
+    """Those that `plain.to_plain` wrote."""
+    if isinstance(node, dict) and "dtype" in node and "values" in node:
+        yield node
+    elif isinstance(node, dict | list):
+        for each in node.values() if isinstance(node, dict) else node:
+            yield from _arrays_in(each)
+
+
+def _change_plain(node, rng):
+    """Most changes to the JSON text break its types. These keep them, and so reach the checks behind."""
+    if rng.random() < 0.5:
+        plain = rng.choice([each for each in _arrays_in(node) if each["values"]])
+        array = np.reshape(plain["values"], plain["shape"])
+        _change_value(array, rng) if rng.random() < 0.7 else (array := _reshaped(array, rng))
+        plain |= {"shape": array.shape, "values": array.ravel().tolist()}
+        return f"an array {array.shape}"
+    path = []
+    while node and isinstance(node, dict | list) and not (path and rng.random() < 0.1):
+        parent, keys = node, list(node) if isinstance(node, dict) else range(len(node))
+        path.append(
+            rng.choice([key for key in keys if node[key] not in [*_arrays_in(node[key])][:1]] or keys)
+        )
+        node = parent[path[-1]]
+    if isinstance(node, list):
+        parent[path[-1]] = rng.choice([node[1:], node[:-1], node[::-1], node * 2])
+    else:
+        near = [node - 1, node + 1] if type(node) is int else []
+        parent[path[-1]] = rng.choice(near * 8 + {int: INTEGERS, float: FLOATS}.get(type(node), VALUES))
+    return f"{path} = {parent[path[-1]]!r:.20}"
+
+
+def write_altered(path, metadata, arrays, rng, part=None):
+    """Save in the same format with one thing changed, under a valid checksum. Returns what it was.
+
+    `part` names the entry of the metadata to change, which holds a policy or a model.
+    """
+    metadata, arrays = copy.deepcopy(metadata), dict(arrays)
     kind, choice = metadata.pop("kind"), rng.random()
-    if choice < 0.55:
-        arrays[name] = arrays[name].copy()
+    version, _ = metadata.pop("format_version"), metadata.pop("format")
+    if part:
+        name = rng.choice([_change_plain] * 3 + [_change_metadata])(metadata[part], rng)
+    elif choice < 0.55:
+        arrays[name] = arrays[name := rng.choice(sorted(arrays))].copy()
         _change_value(arrays[name], rng)
     elif choice < 0.7:
-        arrays[name] = _reshaped(arrays[name], rng)
+        arrays[name] = _reshaped(arrays[name := rng.choice(sorted(arrays))], rng)
     else:
         name = _change_metadata(metadata, rng)
-    archive.write(path, kind, metadata, arrays)
+    with mock.patch.object(archive, "FORMAT_VERSION", version):
+        archive.write(path, kind, metadata, arrays)
     return name
+
+
+def question(model):
+    """Nonsense may come out, or a ValueError, but no other error."""
+    observation, actions = np.zeros(len(model.signals.observations)), np.tile(model.codes.low, (9, 1))
+    for ask in (
+        model.equations,
+        lambda: model.simulate([observation] * 3, actions),
+        lambda: model.linearize(observation, actions[0]),
+    ):
+        with contextlib.suppress(ValueError):
+            ask()
+
+
+def drive(agent, env):
+    """Act and explore on a plant of the agent's own, and question the model that it came with."""
+    for explore in (False, True):
+        agent.reset()
+        observation, _ = env.reset(seed=0)
+        for _ in range(4):
+            action = agent.act(observation, explore)
+            assert agent.action_space.contains(action)
+            observation = env.step(action)[0]
+    with contextlib.suppress(ValueError):
+        agent.advice()
+    if agent._saved.model is not None:
+        question(agent._saved.model)
 
 
 def exercise(learner, steps):

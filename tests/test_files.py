@@ -1,5 +1,6 @@
 """Saved files: old ones open, damaged ones are refused, and a failed save loses nothing."""
 
+import functools
 import io
 import json
 import os
@@ -17,9 +18,9 @@ from hypothesis import strategies as st
 
 import fewtrial as ft
 from fewtrial import archive
-from tests.damage import exercise, with_damaged_bytes, write_altered
+from tests.damage import drive, exercise, question, with_damaged_bytes, write_altered
 from tests.saved.make import FOLDER, KINDS, cartpole, learn, outputs
-from tests.toys import own_loop, saved_state, seeded
+from tests.toys import Oven, make, own_loop, saved_state, seeded
 
 every_kind = pytest.mark.parametrize("name", KINDS)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -31,7 +32,9 @@ def saved(name):
 
 
 def test_every_class_that_loads_has_a_saved_file():
-    loadable = {name for name in ft.__all__ if hasattr(getattr(ft, name), "from_archive")} - {"Agent"}
+    loadable = {
+        name for name in ft.__all__ if name[0].isupper() and hasattr(getattr(ft, name), "from_archive")
+    } - {"Agent"}
     assert loadable == {archive.read(path)[0]["kind"] for path in FOLDER.glob("*.npz")}
 
 
@@ -40,12 +43,19 @@ def test_an_old_file_opens_whole_answers_as_it_did_and_goes_on_learning(name, tm
     learner, expected = ft.load(saved(name)), json.loads(saved(name).with_suffix(".json").read_text())
     stored = {key: array.tobytes() for key, array in archive.read(saved(name))[1].items()}
     kept = saved_state(learner, tmp_path)
-    # An agent's trail and counts have gained entries. The learner itself is as it was.
-    assert all(kept[key] == stored[key] for key in stored.keys() - {"trail", "journal.counts"})
+    if isinstance(learner, ft.Planner):
+        old, policy = archive.read(saved(name))[1], learner._saved.policy
+        assert np.array_equal(policy.gated, old["state.weights"][:, :2])
+        assert np.array_equal(policy.scaling, old["state.scaling"])
+        assert learner.state.excitation[:2, 0].tolist() == old["state.noise"].tolist()
+        del stored["state.weights"], stored["state.scaling"], stored["state.noise"]
+    # An agent's trail, its counts and a Planner's table have gained entries. The learner itself is as it was.
+    longer = stored.keys() & {"journal.counts", "state.transitions"}
+    assert all(kept[key] == stored[key] for key in stored.keys() - longer - {"trail"})
+    assert all(kept[key].startswith(stored[key]) for key in longer)
     if name in AGENTS:
-        assert kept["journal.counts"].startswith(stored["journal.counts"])
-        past = 8 * learner.layout.past_size
-        assert kept["trail"].endswith(stored["trail"][len(stored["trail"]) - past :])
+        past, before_tape = 8 * learner.layout.past_size, len(kept["trail"]) - 8 * learner.tape_size
+        assert kept["trail"][:before_tape].endswith(stored["trail"][len(stored["trail"]) - past :])
     # Another processor's rounding may tip a near tie between actions.
     misses = np.sum(~np.isclose(outputs(learner), expected, atol=1e-6))
     assert misses <= (name in AGENTS)
@@ -84,20 +94,64 @@ def test_damaged_bytes_are_refused_unless_they_carry_nothing(name, tmp_path):
     assert refused > 100
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@every_kind
-def test_an_altered_file_with_a_valid_checksum_is_refused_or_harmless(name, tmp_path):
-    """`make test-bounds` turns a kernel's stray index into a failure here."""
-    rng, contents, refused = random.Random(name), archive.read(saved(name)), 0
-    for _ in range(12):
-        write_altered(tmp_path / "altered", *contents, rng)
+def refusals(contents, use, count, folder, part=None):
+    """How many of so many altered files are refused. `make test-bounds` turns a kernel's stray index into a failure."""
+    rng, refused = random.Random(str(sorted(contents[1]))), 0
+    for _ in range(count):
+        change = write_altered(folder / "altered", *contents, rng, part)
         try:
-            learner = ft.load(tmp_path / "altered")
+            learner = ft.load(folder / "altered")
         except ValueError:
             refused += 1
-        else:
-            exercise(learner, 5)
-    assert refused
+            continue
+        try:
+            use(learner)
+        except Exception as error:
+            pytest.fail(f"After a change of {change}: {error!r}")
+    return refused
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("upgraded", [False, True])
+@every_kind
+def test_an_altered_file_with_a_valid_checksum_is_refused_or_harmless(name, upgraded, tmp_path):
+    ft.load(saved(name)).save(tmp_path / "upgraded")
+    contents = archive.read(tmp_path / "upgraded" if upgraded else saved(name))
+    assert refusals(contents, lambda learner: exercise(learner, 5), 8, tmp_path) < 8
+
+
+@functools.cache
+def planner_of(plant):
+    env = Oven() if plant == "oven" else cartpole()
+    options = {"track": {0: 2}, "disturbances": [1], "limits": {0: (None, 95)}} if plant == "oven" else {}
+    agent = make(ft.Planner, env, improves="never", **options)
+    rng, (observation, _) = np.random.default_rng(0), env.reset(seed=0)
+    for t in range(200):
+        action = [50 + 30 * np.sign(np.sin(t**1.5 / 40))] if plant == "oven" else rng.integers(2)
+        following, reward, *endings, _ = env.step(action)
+        agent.observe(observation, action, reward, following, *endings)
+        observation = env.reset()[0] if any(endings) else following
+    agent.improve(0.05)
+    return agent, env
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("plant", ["oven", "cartpole"])
+def test_an_altered_policy_or_model_is_refused_or_harmless(plant, tmp_path):
+    agent, env = planner_of(plant)
+    agent.save(tmp_path / "agent")
+    agent.model().save(tmp_path / "model")
+    assert (
+        0
+        < refusals(archive.read(tmp_path / "agent"), lambda each: drive(each, env), 40, tmp_path, "learned")
+        < 40
+    )
+    assert 0 < refusals(archive.read(tmp_path / "model"), question, 60, tmp_path, "model") < 60
+
+
+def test_an_old_model_answers_as_it_did():
+    expected = json.loads(saved("Model").with_suffix(".json").read_text())
+    assert outputs(ft.load(saved("Model"))) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_changed_number_fails_the_checksum(tmp_path):

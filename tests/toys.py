@@ -59,3 +59,34 @@ def agent_classes():
     names = [name for name in ft.__all__ if name[0].isupper() and name != "Agent"]
     classes = [getattr(ft, name) for name in names]
     return [each for each in classes if isinstance(each, type) and issubclass(each, ft.Agent)]
+
+
+class Oven(gym.Env):
+    """Two lags after a dead time. It shows a temperature, the ambient one and a setpoint that steps now and then.
+
+    At full power it settles 100 degrees above the ambient. A relay's actions are 0 and 1.
+    """
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), np.float64)
+
+    def __init__(self, delay=3, lag=12.0, action_space=None, length=10**6):
+        self.delay, self.lag, self.length, self.load = delay, lag, length, 0.0
+        self.action_space = action_space or gym.spaces.Box(0.0, 100.0, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.pipe, self.t, self.heater, self.temperature = [0.0] * self.delay, 0, 0.0, 20.0
+        return self._seen(), {}
+
+    def _seen(self):
+        if self.t % int(5 * self.lag + 2 * self.delay) == 0:
+            self.setpoint = self.np_random.uniform(40, 80)
+        self.ambient = 20 + 4 * np.sign(np.sin(self.t / 3.7 / self.lag))
+        return np.array([self.temperature + self.np_random.normal(0, 0.05), self.ambient, self.setpoint])
+
+    def step(self, action):
+        self.pipe.append(float(np.ravel(action)[0]) * (1 if hasattr(self.action_space, "high") else 100))
+        self.heater += (self.pipe.pop(0) + self.load - self.heater) * 4 / self.lag
+        self.temperature += (self.ambient + self.heater - self.temperature) / self.lag
+        self.t += 1
+        return self._seen(), -abs(self.temperature - self.setpoint), False, self.t >= self.length, {}

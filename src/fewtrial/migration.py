@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fewtrial import spaces
+from fewtrial import plain, spaces
 from fewtrial.agents.hindsight import Steps, survey
+from fewtrial.agents.planner.agent import Learned, Planner
+from fewtrial.agents.planner.policy import Wiring
 from fewtrial.agents.screening import blank_screen
-from fewtrial.archive import Arrays, flatten
+from fewtrial.archive import Arrays, flatten, require_alike
+from fewtrial.kernels import tape
 from fewtrial.kernels.agent import EARLY_STEPS, EPISODES, LENGTH, STEPS
+from fewtrial.kernels.planner.agent import BEST, EXPLORER, IMPROVED_AT, LEVEL, VALUE
+from fewtrial.kernels.planner.policy import GATES
 from fewtrial.kernels.screen import LAST
 from fewtrial.signals import Signals
 
@@ -18,7 +23,44 @@ def upgraded(metadata: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], 
     if metadata["format_version"] == 1 and "observation_space" in metadata:
         metadata = _with_signals(metadata) | {"trusted": [], "safe_action": None}
         arrays = _with_screen(metadata, arrays)
+        if metadata["kind"] == "Planner":
+            return _with_policy(metadata, arrays)
     return metadata, arrays
+
+
+def _with_policy(metadata: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Format 1 kept a Planner's gated law among its arrays, and had one level of noise, a smaller table and no tape."""
+    both = (spaces.from_json(metadata[role]) for role in ("observation_space", "action_space"))
+    blank, arrays = Planner._built(*both, **metadata["options"]), dict(arrays)
+    scaling, weights, noise = (arrays.pop(f"state.{name}") for name in ("scaling", "weights", "noise"))
+    table, excitation, entries = blank.state.transitions, blank.state.excitation, blank.actions.size
+    require_alike({"state.transitions": table}, arrays, free_axes=1)
+    table[: len(arrays["state.transitions"])] = arrays["state.transitions"]
+    excitation[LEVEL, :entries], excitation[VALUE, :entries] = noise[0], noise[1:]
+    if not np.isfinite(np.r_[scaling.ravel(), weights.ravel()]).all():
+        raise ValueError("its policy holds a value that is not finite")
+    laws, trained = (
+        weights[:, [BEST, EXPLORER]].T.astype(float, "C"),
+        arrays["state.counts"][IMPROVED_AT] != 0,
+    )
+    if not trained and blank.actions.integer and not blank.actions.categorical:
+        # The middle of a range may be a tie between two whole actions, which went to the even one.
+        middle, biases = (
+            (blank.actions.low + blank.actions.high) / 2,
+            laws.reshape(2, -1, 1 + scaling.shape[1])[..., 0],
+        )
+        biases[:, GATES :: GATES + 1] = 1e-6 * np.sign(np.rint(middle) - middle)
+    policy = Wiring(scaling, blank.codes.size).policy("gated" if trained else "none", 2, laws)
+
+    steps = np.zeros(blank.tape_size)
+    # The features of an action that awaits its outcome were not saved. Typical ones stand in.
+    steps[tape.RING :][: blank.layout.feature_size] = scaling[0] * (arrays["trail"][0] != 0)
+    arrays |= {
+        "state.transitions": table,
+        "state.excitation": excitation,
+        "trail": np.r_[arrays["trail"], steps],
+    }
+    return metadata | {"learned": plain.to_plain(Learned(policy, 0.0, None, ()))}, arrays
 
 
 def _with_signals(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
+_WIDEST_EMPTY = 1024
+
 
 def to_plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return {"dtype": value.dtype.kind, "shape": value.shape, "values": np.nan_to_num(value).ravel().tolist()}
+        return {
+            "dtype": value.dtype.kind,
+            "shape": value.shape,
+            "values": np.nan_to_num(value).ravel().tolist(),
+        }
     if dataclasses.is_dataclass(value):
         return {field.name: to_plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "_asdict"):
@@ -28,12 +34,31 @@ def from_plain(kind: Any, data: Any) -> Any:
     if origin is typing.Literal:
         return parts[parts.index(data)]
     if origin in (tuple, list):
-        return origin(from_plain(parts[0], each) for each in data)
+        return origin(from_plain(parts[0], each) for each in _typed(data, list, tuple))
     if origin is not None:
-        array = np.array(data["values"], {"f": float, "i": np.int64, "b": bool}[data["dtype"]]).reshape(data["shape"])
-        if not np.isfinite(array).all():
-            raise ValueError("it holds a value that is not finite")
-        return array
-    if kind in (bool, int, float, str):
-        return kind(data)
+        return _array(data)
+    if kind is float:
+        return float(_finite(_typed(data, float, int)))
+    if kind in (bool, int, str):
+        return _typed(data, kind)
     return kind(**{name: from_plain(each, data[name]) for name, each in typing.get_type_hints(kind).items()})
+
+
+def _typed(data: Any, *kinds: type) -> Any:
+    if type(data) not in kinds or (type(data) is int and abs(data) >= 2**63):
+        raise ValueError(f"it holds {data!r:.40} in place of a usable {kinds[0].__name__}")
+    return data
+
+
+def _finite(values: Any) -> Any:
+    if not np.isfinite(values).all():
+        raise ValueError("it holds a value that is not finite")
+    return values
+
+
+def _array(data: Any) -> Any:
+    values = np.array(data["values"], {"f": float, "i": np.int64, "b": bool}[data["dtype"]])
+    # An empty array could claim any shape, and readers allocate by shapes.
+    if max(data["shape"], default=0) > max(values.size, _WIDEST_EMPTY):
+        raise ValueError(f"it holds {values.size} values for an array of shape {data['shape']!r:.40}")
+    return _finite(values.reshape(data["shape"]))

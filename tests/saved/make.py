@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 import fewtrial as ft
-from tests.toys import own_loop, seeded
+from tests.toys import Oven, make, own_loop, seeded
 
 FOLDER = Path(__file__).parent
 KINDS = {
@@ -44,22 +44,35 @@ def outputs(learner):
     rows = 0.1 * np.sin(np.arange(160.0) ** 2).reshape(40, 4)
     if isinstance(learner, ft.Agent):
         return np.array(list(map(learner.controller().act, rows * [5, 5, 0.5, 5])))
+    if isinstance(learner, ft.Model):
+        return learner.simulate([[50, 20, 60]], 50 + 400 * rows[:, :1]).mean[:, 0]
     if isinstance(learner, ft.IGMNRegressor):
         return np.ravel(learner.predict(rows, return_std=True))
     return learner.score_samples(rows) if isinstance(learner, ft.IGMN) else learner.predict_proba(rows)[:, 0]
 
 
+def trained(name):
+    if name == "Model":
+        agent = make(ft.Planner, Oven(), track={0: 2}, disturbances=[1])
+        own_loop(agent, seeded(Oven()), 300)
+        return agent.model()
+    kind, options = KINDS[name]
+    saved_class = getattr(ft, kind)
+    learner = (
+        make(saved_class, cartpole(), **options)
+        if issubclass(saved_class, ft.Agent)
+        else saved_class(**options)
+    )
+    learn(learner, 1005 if kind == "AHC" else 155)
+    return learner
+
+
 def main():
-    for name, (kind, options) in KINDS.items():
-        path, saved_class, env = FOLDER / f"{name}.npz", getattr(ft, kind), cartpole()
-        if path.exists():
+    for name in (*KINDS, "Model"):
+        if (path := FOLDER / f"{name}.npz").exists():
             print(f"{path.name} exists, and is not replaced")
             continue
-        if issubclass(saved_class, ft.Agent):
-            learner = saved_class(env.observation_space, env.action_space, seed=0, **options)
-        else:
-            learner = saved_class(**options)
-        learn(learner, 1005 if kind == "AHC" else 155)
+        learner = trained(name)
         if len(np.unique(outputs(learner))) < 2:
             raise RuntimeError(f"{name} gives one answer to everything, which would test nothing")
         path.with_suffix(".json").write_text(json.dumps(outputs(learner).round(9).tolist()) + "\n")

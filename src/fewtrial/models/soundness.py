@@ -11,8 +11,19 @@ from fewtrial.models.regression import MAX_DEGREE
 if TYPE_CHECKING:
     from fewtrial.models.model import Model
 
+_MOST_STATES = 512  # covariances grow with its square
+_LARGEST = 1e100  # sums of squares stay finite
+
 
 def check_model(model: "Model") -> None:
+    """Raise a ValueError unless the model's parts fit one another."""
+    _check_shapes(model)
+    _check_columns(model)
+    _check_ranges(model)
+    model.dynamics.frame.coverage.whiteners  # noqa: B018  (refuses a covariance that is none)
+
+
+def _check_shapes(model: "Model") -> None:
     equations, codes, coordinates = model.dynamics, model.codes, model.coordinates
     frame, features, entries = equations.frame, model.embedding.size, len(model.signals.actions)
     given, components = len(frame.channels), len(frame.coverage.means)
@@ -29,7 +40,16 @@ def check_model(model: "Model") -> None:
         process_noise=([equations.process], (given + len(equations.hidden),)),
         sensor_noise=([equations.sensors], (given,)),
         habit=([model.habit.trend], (1 + features, codes.size)),
+        spread=([model.habit.spread], (codes.size,)),
+        tried=([model.habit.tried], (2, codes.size)),
     )
+    if (evidence := model.evidence) is not None:
+        require_shapes(
+            float,
+            by_step=([evidence.by_step], (2, max(evidence.by_step[0].shape[0], 1), frame.sensed.size)),
+            errors=([evidence.rms, evidence.idle_rms], (frame.sensed.size,)),
+            example=([evidence.measured, evidence.predicted], (max(len(evidence.measured), 1), features)),
+        )
     require_shapes(
         np.int64,
         categories=([codes.categories], (entries,)),
@@ -37,19 +57,46 @@ def check_model(model: "Model") -> None:
         sensed=([frame.sensed], (max(frame.sensed.size, 1),)),
         disturbances=([frame.disturbances], (frame.disturbances.size,)),
     )
+
+
+def _check_columns(model: "Model") -> None:
+    equations, codes, frame = model.dynamics, model.codes, model.dynamics.frame
+    features, components = model.embedding.size, len(frame.coverage.means)
     if sorted(frame.channels[frame.channels != -1]) != [*range(features)] or frame.channels[:, 0].min() < 0:
         raise ValueError("its channels do not match its columns")
     if len(equations.terms) != len(equations.channels) or frame.codes != codes.size or not components:
         raise ValueError("its equations do not match its columns")
+    if not np.array_equal(frame.channels, model.coordinates.channels) or np.any(np.diff(frame.sensed) <= 0):
+        raise ValueError("its channels do not match one another")
+    if [tap[:2] for tap in equations.taps[: codes.size]] != [(c, 0) for c in range(codes.size)]:
+        raise ValueError("its equations do not match its actions")
+    if codes.categorical and not np.array_equal(codes.categories, np.maximum(codes.high - codes.low + 1, 1)):
+        raise ValueError("its categories do not match its actions")
+
+
+def _check_ranges(model: "Model") -> None:
+    equations, coordinates, frame = model.dynamics, model.coordinates, model.dynamics.frame
+    features, given, components = frame.features, len(frame.channels), len(frame.coverage.means)
     for name, values, high in (
+        ("the count of states", equations.size, _MOST_STATES),
+        ("the count of steps", model.steps - 1, 2**62),
+        ("an action's range", model.codes.high - model.codes.low, np.inf),
+        ("a coefficient", np.abs(equations.members), _LARGEST),
+        ("a variance", np.r_[equations.process, equations.sensors], _LARGEST),
+        ("a bend", [abs(tap.bend) for tap in equations.taps], 0.99),
+        ("a unit", [each.unit - 1e-300 for each in equations.hidden], _LARGEST),
+        ("a lag", [each.of for each in equations.hidden if each.kind == "lag"], frame.inputs - 1),
         ("a scale", coordinates.scale - 5e-324, np.inf),
         ("a channel", frame.sensed, given - 1),
         ("a disturbance", frame.disturbances, features - 1),
-        ("a hidden state", [each.of for each in equations.hidden], max(given, frame.inputs) - 1),
-        ("a rate", [each.of for each in equations.hidden if each.kind == "rate"], given - 1),
+        ("a rate or a load", [each.of for each in equations.hidden if each.kind != "lag"], given - 1),
         ("an input", [tap.input for tap in equations.taps], frame.inputs - 1),
         ("a dead time", [tap.delay for tap in equations.taps], MAX_DELAY + 1),
-        ("a saturation", [each.variable for each in equations.saturations], equations.size + len(equations.taps) - 1),
+        (
+            "a saturation",
+            [each.variable for each in equations.saturations],
+            equations.size + len(equations.taps) - 1,
+        ),
         ("a width", [each.width - 1e-9 for each in equations.saturations], np.inf),
         ("a variable", [*equations.variables], equations.first_gate + components - 1),
         ("a degree", [len(term) for _, term in equations.entries], MAX_DEGREE),

@@ -372,9 +372,8 @@ class Planner(Agent):
 
     def _restore(self, metadata: dict[str, Any]) -> None:
         learned, size = plain.from_plain(Learned, metadata["learned"]), self.layout.feature_size
-        learned.policy.check(size, self._codes.size, self._most_cells, size * (not self._codes.categorical))
-        if learned.simulated is not None:
-            learned.simulated.check(size, self._codes.size, self._most_cells, 0)
+        for policy in filter(None, (learned.policy, learned.simulated)):
+            policy.check(size, self._codes.size, self._most_cells, self._codes.categorical)
         archive.require_range("the longest hold", learned.longest_hold, 0, 2**62)
         if learned.model is not None:
             check_model(learned.model)

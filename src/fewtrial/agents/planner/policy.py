@@ -79,7 +79,7 @@ class Policy:
             self.depth,
         )
 
-    def check(self, features: int, codes: int, most_cells: int, most_nudged: int) -> None:
+    def check(self, features: int, codes: int, most_cells: int, categorical: bool) -> None:
         """Raise a ValueError if a policy from a file could send a kernel out of bounds."""
         count, entries, variants = len(self.assignments), len(self.factors), 2
         require_range("the depth", self.depth, 0, most_cells)
@@ -97,14 +97,23 @@ class Policy:
             stages=([self.stages], (4,)),
             assignments=([self.assignments], (count, 3)),
             factors=([self.factors], (entries, 2)),
-            nudged=([self.nudged], (min(self.nudged.size, most_nudged),)),
+            nudged=([self.nudged], (min(self.nudged.size, features * (not categorical)),)),
         )
         require_range("a column's scale", self.scaling[1], 5e-324, np.inf)
         require_range("a bend", self.bends, -0.99, 0.99)
-        require_range("a stage", self.stages, 0, count)
-        require_range("an entry", self.assignments[:, 1:], 0, entries)
+        _require_cuts("stages", self.stages[:-1], self.stages[1:], count)
+        _require_cuts("assignments", self.assignments[:, 1], self.assignments[:, 2], entries)
         require_range("a cell", np.r_[self.assignments[:, 0], self.nudged], 1, self.cells - 1)
         require_range("a factor", self.factors, 0, self.cells - 1)
+        # A category is read from its codes, which must stay 0 or 1.
+        from_codes = np.r_[self.assignments[:, 0], self.nudged] - 1 - self.inputs
+        if categorical and (self.bends.any() or np.any((from_codes >= 0) & (from_codes < 2 * codes))):
+            raise ValueError("its policy alters the codes of categories")
+
+
+def _require_cuts(name: str, starts: Array, ends: Array, length: int) -> None:
+    if np.any(ends < starts) or not np.array_equal(np.r_[starts, length], np.r_[0, ends]):
+        raise ValueError(f"its policy's {name} do not follow one another")
 
 
 def combined(weights: Any, forms: Iterable[Form]) -> Form:
