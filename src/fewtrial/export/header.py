@@ -1,7 +1,6 @@
 """`ft.export_c`: names, limits and tables, put together by the templates."""
 
 import re
-import textwrap
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
@@ -14,11 +13,10 @@ import numpy as np
 import fewtrial
 from fewtrial import archive
 from fewtrial.agents.base import Agent
-from fewtrial.agents.planner.features import FeatureMap
-from fewtrial.export import tables, vectors
+from fewtrial.export import syntax, tables, vectors
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.rig.limits import action_limits, per_entry, rounded_inwards, safe_vector
-from fewtrial.signals import labels
+from fewtrial.rig.limits import action_limits, observation_limits, per_entry, rounded_inwards, safe_vector
+from fewtrial.signals import Signal, labels
 
 MAX_TABLE_BYTES = 2**24
 _AVR_TOTAL_BYTES = 60_000  # what 16-bit addresses reach, less room for the self-test and a sketch
@@ -37,6 +35,7 @@ class ExportReport:
     low: list[float]
     high: list[float]
     safe_action: list[float]  # what a broken observation gives
+    observation_limits: list[str]  # in words; a reading beyond them gives the safe action too
 
     def limits(self, entry: int) -> str:
         return f"from {self.low[entry]:g} to {self.high[entry]:g}; safe action {self.safe_action[entry]:g}"
@@ -46,6 +45,7 @@ class ExportReport:
             f"Wrote {self.path}, with {self.name}_reset, {self.name}_act and {self.name}_self_test.",
             *(f"{label}: {self.limits(i)}." for i, label in enumerate(self.actions)),
             "A broken observation gives the safe action. Check that it leaves your machine at rest.",
+            *(f"It is also given unless {each}." for each in self.observation_limits),
             f"Size: {self.table_bytes:,} bytes of tables and {self.state_bytes:,} of state, besides the code.",
         ]
         return "\n".join(lines if self.fits_avr else [*lines, "That is too large for an AVR."])
@@ -61,9 +61,9 @@ def export_c(
         safe_action: What a broken observation gives: an action within the limits, or 0. The default is
             `agent.safe_action`, or else 0, but only where that lies within the limits.
     """
-    learner, features = tables.learner(agent)
-    memory, name = tables.memory(agent), _identifier(Path(path).stem if name is None else name)
-    screen = tables.screen(agent)
+    name = _identifier(Path(path).stem if name is None else name)
+    learner, features = tables.learner(agent, name)
+    memory, screen = tables.memory(agent), tables.screen(agent)
     sizes = [4 * table.size for part in (learner, memory, screen) for table in part.tables.values()]
     size = sum(sizes)
     if size > MAX_TABLE_BYTES:
@@ -76,14 +76,20 @@ def export_c(
         Path(path),
         name,
         table_bytes=size,
-        state_bytes=12 + 4 * (memory.constants["floats"] + agent.observations.size),
+        state_bytes=12 + 4 * (memory.constants["floats"] + agent.observations.size + learner.floats),
         fits_avr=max(sizes) <= tables.AVR_TABLE_BYTES and size <= _AVR_TOTAL_BYTES,
         actions=_comments(labels(signals.actions)),
         low=least.tolist(),
         high=most.tolist(),
         safe_action=safe.tolist(),
+        observation_limits=[
+            f"{_comments([signals.observations[j].label])[0]} is {_range(signals.observations[j])}"
+            for j in observation_limits(agent)
+        ],
     )
-    tested, expected = vectors.episode(agent, _one_category_each(agent, features), np.isfinite(categories))
+    tested, expected = vectors.episode(
+        agent, _one_category_each(agent, features), np.isfinite(categories), safe
+    )
     text = (
         _environment()
         .get_template("header.h.jinja")
@@ -97,8 +103,10 @@ def export_c(
             screen=screen,
             sources=sources,
             inputs=_comments(labels(signals.observations) if len(inputs) == len(sources) else inputs),
+            roles=[_role(signals.observations[j]) for j in np.searchsorted(sources, range(len(inputs)))],
+            limits=observation_limits(agent),
             outputs=report.actions,
-            turns=FeatureMap(agent).turns,
+            turns=signals.turns,
             period=signals.period,
             columns=[
                 (int(i), None if np.isnan(value) else value)
@@ -151,6 +159,21 @@ def _comments(names: list[str]) -> list[str]:
     return [re.sub(r"[^\w .,()\[\]/^%+=:'-]+", " ", _ascii(name))[:80].strip() for name in names]
 
 
+def _range(signal: Signal) -> str:
+    if signal.low is None or signal.high is None:
+        return f"at most {signal.high:g}" if signal.low is None else f"at least {signal.low:g}"
+    return f"from {signal.low:g} to {signal.high:g}"
+
+
+def _role(signal: Signal) -> str:
+    """What the header's first comment says after an observation's name."""
+    bounded = signal.low is not None or signal.high is not None
+    if signal.role == "measured":
+        return f", limit: {_range(signal)}" if bounded else ""
+    role = ", a setpoint" if signal.role == "setpoint" else ", a measured disturbance"
+    return f"{role}; known range: {_range(signal)}" if bounded else role
+
+
 def _inputs(agent: Agent) -> tuple[list[str], Array, Array]:
     """The values that C is given; for each of the agent's columns, which of them it comes from, and the
     category that it stands for, or NaN."""
@@ -174,32 +197,6 @@ def _one_category_each(agent: Agent, features: Array) -> Array:
     return features
 
 
-def _literal(value: Any) -> str:
-    """The shortest C constant that is exactly this float."""
-    number = np.float32(tables.single(value))
-    return f"{number if abs(number) > 1e-37 else np.float32(0)!s}f"
-
-
-def _table(values: Array, name: str) -> str:
-    """A definition of a constant C array, of one or two dimensions, inside a function. See flash.h.jinja."""
-    kind, show = ("int32_t", str) if values.dtype.kind == "i" else ("float", _literal)
-    head = f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} FEWTRIAL_FLASH = {{"
-    rows = [", ".join(map(show, row)) for row in np.atleast_2d(values)]
-    if values.ndim == 1 and len(head) + len(rows[0]) < 104:
-        return f"{head}{rows[0]}}};"
-    indent = " " * 8
-    rows = rows if values.ndim == 1 else [f"{{{row}}}," for row in rows]
-    lines = (
-        indent + row
-        if len(row) <= 102
-        else textwrap.fill(
-            row, 110, initial_indent=indent, subsequent_indent=indent + " ", break_on_hyphens=False
-        )
-        for row in rows
-    )
-    return "\n".join([head, *lines, "    };"])
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -209,5 +206,5 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"literal": _literal, "table": _table}
+    environment.filters |= {"literal": syntax.literal, "table": syntax.table}
     return environment

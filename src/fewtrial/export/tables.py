@@ -5,6 +5,8 @@ The origin is itself a float, which makes that subtraction exact near the data; 
 cost is made up for here, in double precision, in the other tables.
 """
 
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +15,14 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.ibrl3 import IBRL3
 from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.export.assignments import Program
+from fewtrial.export.statements import Statements
+from fewtrial.export.syntax import single
 from fewtrial.kernels import screen as rules
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.memory import reservoir
 from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.kernels.models.equations import REACH
 from fewtrial.kernels.planner import policy
 
 AVR_TABLE_BYTES = 2**15 - 1  # avr-gcc's largest object
@@ -24,16 +30,16 @@ _STEEPEST = 1e18  # its square is still a float
 
 
 class Part(NamedTuple):
-    """What one template needs: arrays that become C tables, and constants."""
+    """What one template needs: arrays that become C tables, constants, and the shapes of its arrays in the state."""
 
     template: str
     tables: dict[str, Array]
     constants: dict[str, Any]
+    state: Mapping[str, tuple[int, ...]] = {}
 
-
-def single(values: Any) -> Array:
-    """The nearest values that a float holds, as doubles."""
-    return np.clip(values, -3e38, 3e38).astype(np.float32).astype(float)
+    @property
+    def floats(self) -> int:
+        return sum(map(math.prod, self.state.values()))
 
 
 def is_constant(rows: Array) -> Array:
@@ -46,7 +52,7 @@ def _rows(rows: Array) -> dict[str, Array]:
     return {"rows": rows[:most], "more_rows": rows[most:]}
 
 
-def learner(agent: Agent) -> tuple[Part, Array]:
+def learner(agent: Agent, name: str) -> tuple[Part, Array]:
     """The policy, and rows of features that are typical of what it has seen."""
     if isinstance(agent, Planner | IBRL3 | IGMNQ) and not agent.has_policy:
         raise ValueError(
@@ -54,7 +60,7 @@ def learner(agent: Agent) -> tuple[Part, Array]:
             "actions are arbitrary; train it further before exporting it"
         )
     if isinstance(agent, Planner):
-        return _planner(agent), agent.experience.features
+        return _planner(agent, name), agent.experience.features
     if isinstance(agent, IBRL3):
         return _ibrl3(agent), agent.instances()[0]
     if isinstance(agent, IGMNQ):
@@ -63,13 +69,19 @@ def learner(agent: Agent) -> tuple[Part, Array]:
     raise TypeError(f"Only a Planner, IBRL3 or IGMNQ can be exported, not {type(agent).__name__}")
 
 
-def _planner(agent: Planner) -> Part:
-    centre, scale, weights = agent.policy
-    origin = single(centre)
-    weights[:, 0] += weights[:, 1:] @ ((origin - centre) / scale)
-    tables = {"origin": origin, "gain": 1 / scale, "weights": weights}
-    constants = {"gates": policy.GATES, "reach": policy.REACH, "categories": agent.state.categories.tolist()}
-    return Part("planner", tables, constants)
+def _planner(agent: Planner, name: str) -> Part:
+    best, codes, (centre, scale, weights) = agent.best_policy, agent.codes, agent.policy
+    program, origin = Program(best, codes.categorical), single(centre)
+    statements, shift = Statements(program, name), (origin - centre) / scale
+    tables = {"origin": origin, "gain": 1 / scale, "weights": weights.astype(float), **statements.tables}
+    if program.start or program.before or program.after:
+        tables["shift"] = shift
+    else:
+        tables["weights"][:, 0] += weights[:, 1 : 1 + len(shift)] @ shift
+    state = {"earlier": (codes.size, len(program.earlier[0])), "kept": (len(program.kept),)}
+    constants = {"gates": policy.GATES, "reach": REACH, "bends": best.bends.tolist()}
+    constants |= {"program": program, "statements": statements}
+    return Part("planner", tables, constants, {field: shape for field, shape in state.items() if all(shape)})
 
 
 def _centred(points: Array) -> tuple[Array, Array]:

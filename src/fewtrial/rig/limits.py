@@ -1,4 +1,4 @@
-"""Checking settings that are given for each entry of an action."""
+"""Checking settings that are given for each entry of an action, and readings against their limits."""
 
 from typing import Any
 
@@ -64,3 +64,14 @@ def rounded_inwards(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:
         np.where(near_low < low, np.nextafter(near_low, near_high), near_low).astype(float),
         np.where(near_high > high, np.nextafter(near_high, near_low), near_high).astype(float),
     )
+
+
+def observation_limits(agent: Agent) -> dict[int, tuple[float, float]]:
+    """For each measured column that has limits, low and high. A setpoint's say only what has been tried."""
+    limits = {j: agent.signals.observations[j].limits for j in agent.signals.columns("measured")}
+    return {j: pair for j, pair in limits.items() if np.isfinite(pair).any()}
+
+
+def breached_column(limits: dict[int, tuple[float, float]], reading: Array) -> int | None:
+    """The first that lies beyond its limits."""
+    return next((j for j, (low, high) in limits.items() if not low <= reading[j] <= high), None)
