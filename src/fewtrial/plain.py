@@ -23,6 +23,8 @@ def to_plain(value: Any) -> Any:
         return {name: to_plain(each) for name, each in value._asdict().items()}
     if isinstance(value, tuple | list):
         return [to_plain(each) for each in value]
+    if isinstance(value, float):
+        return float(np.nan_to_num(value))
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -34,20 +36,14 @@ def from_plain(kind: Any, data: Any) -> Any:
     if origin is typing.Literal:
         return parts[parts.index(data)]
     if origin in (tuple, list):
-        return origin(from_plain(parts[0], each) for each in _typed(data, list, tuple))
+        return origin(from_plain(parts[0], each) for each in data)
     if origin is not None:
         return _array(data)
-    if kind is float:
-        return float(_finite(_typed(data, float, int)))
-    if kind in (bool, int, str):
-        return _typed(data, kind)
+    if kind in (bool, int, float, str):
+        if kind(data) != data or (kind is int and abs(data) >= 2**63):
+            raise ValueError(f"it holds {data!r:.40} in place of a usable {kind.__name__}")
+        return _finite(float(data)) if kind is float else kind(data)
     return kind(**{name: from_plain(each, data[name]) for name, each in typing.get_type_hints(kind).items()})
-
-
-def _typed(data: Any, *kinds: type) -> Any:
-    if type(data) not in kinds or (type(data) is int and abs(data) >= 2**63):
-        raise ValueError(f"it holds {data!r:.40} in place of a usable {kinds[0].__name__}")
-    return data
 
 
 def _finite(values: Any) -> Any:

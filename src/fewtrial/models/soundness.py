@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from fewtrial.models.model import Model
 
 _MOST_STATES = 512  # covariances grow with its square
-_LARGEST = 1e100  # sums of squares stay finite
 
 
 def check_model(model: "Model") -> None:
@@ -47,7 +46,7 @@ def _check_shapes(model: "Model") -> None:
         require_shapes(
             float,
             by_step=([evidence.by_step], (2, max(evidence.by_step[0].shape[0], 1), frame.sensed.size)),
-            errors=([evidence.rms, evidence.idle_rms], (frame.sensed.size,)),
+            by_octave=([evidence.by_octave], (2, max(evidence.by_octave[0].shape[0], 1), frame.sensed.size)),
             example=([evidence.measured, evidence.predicted], (max(len(evidence.measured), 1), features)),
         )
     require_shapes(
@@ -81,10 +80,9 @@ def _check_ranges(model: "Model") -> None:
         ("the count of states", equations.size, _MOST_STATES),
         ("the count of steps", model.steps - 1, 2**62),
         ("an action's range", model.codes.high - model.codes.low, np.inf),
-        ("a coefficient", np.abs(equations.members), _LARGEST),
-        ("a variance", np.r_[equations.process, equations.sensors], _LARGEST),
+        ("a variance", np.r_[equations.process, equations.sensors], np.inf),
         ("a bend", [abs(tap.bend) for tap in equations.taps], 0.99),
-        ("a unit", [each.unit - 1e-300 for each in equations.hidden], _LARGEST),
+        ("a unit", [each.unit - 1e-300 for each in equations.hidden], np.inf),
         ("a lag", [each.of for each in equations.hidden if each.kind == "lag"], frame.inputs - 1),
         ("a scale", coordinates.scale - 5e-324, np.inf),
         ("a channel", frame.sensed, given - 1),
