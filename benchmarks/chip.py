@@ -13,7 +13,6 @@ import gymnasium as gym
 import numpy as np
 
 import fewtrial as ft
-from benchmarks import rig
 from benchmarks.chip_avr import HERTZ, run_on_avr
 from benchmarks.chip_builds import HostController, run_on_chip
 
@@ -75,6 +74,8 @@ def main():
 
 
 def rig_row(folder, header):
+    from benchmarks import rig  # the tests import this module, and need none of that one
+
     in_python = in_c = 0
     for seed in range(100, 110):
         agent = rig.fit(folder, rig.NAMES, seed)

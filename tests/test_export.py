@@ -55,7 +55,7 @@ def agreement(compiled, agent, env, flatten=np.ravel):
             same.append(np.allclose(ours, np.ravel(theirs), atol=2e-3))
             applied = env.action_space.sample()
             compiled.library.applied(np.ravel(applied).astype(np.float32).ctypes)
-            controller.context.trail[1 + agent.observations.size :][: agent.actions.size] = np.ravel(applied)
+            controller.applied(np.ravel(applied))
             observation, _, *endings, _ = env.step(applied)
             ended = any(endings)
     return np.mean(same)
