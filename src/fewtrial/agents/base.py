@@ -263,6 +263,7 @@ class Agent(ABC):
     def safe_action(self, action: Any) -> None:
         safe = screening.safe_action(self.actions, action)
         self.screen.actions[:, SAFE], self._safe_action = safe, None if action is None else safe.tolist()
+        self._on_safe_action()
 
     @property
     def broken_readings(self) -> int:
@@ -425,6 +426,9 @@ class Agent(ABC):
 
     def _reflect(self) -> None:  # noqa: B027
         """Any other work that the `learn` kernel has asked for."""
+
+    def _on_safe_action(self) -> None:  # noqa: B027
+        """Take in that the safe action has changed."""
 
     def _learned(self) -> dict[str, Any]:
         """What has been learned outside `state`, as plain data to save."""

@@ -206,6 +206,11 @@ class Planner(Agent):
         self._require_steps(SETTINGS.fewest_steps)
         self._improve(real("effort", effort, 0.01, 1000), False, model)
 
+    def postpone(self, steps: int) -> None:
+        """Let the next improvement wait for so many more steps, which have been taken but not yet observed."""
+        counts = self.state.counts
+        counts[NEXT_IMPROVEMENT] = max(counts[NEXT_IMPROVEMENT], counts[SEEN] + steps)
+
     def model(self) -> Model:
         """The model of all the experience so far."""
         counts, last = self.state.counts, self._saved.model
@@ -281,6 +286,11 @@ class Planner(Agent):
         """The codes that exploring starts from: the middle, or under limits the safe action."""
         safe = np.clip(self._safe_action or 0, self.actions.low, self.actions.high)
         return self._codes.encode(safe) if self._limited else np.zeros(self._codes.size)
+
+    def _on_safe_action(self) -> None:
+        if self._limited and not self.has_policy:
+            policy, kept = untrained(self.layout.feature_size, self._rest()), ("excitation", "random", "transitions", "counts")
+            self._replace_state(self._plan(self._saved._replace(policy=policy), **{name: getattr(self.state, name) for name in kept}))
 
     def _improve(self, effort: float, wary: bool, model: Model | None = None) -> None:
         if self.notes.get("reward_function") and self._aim.reward is None:
