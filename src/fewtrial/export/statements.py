@@ -69,11 +69,9 @@ class Statements:
     def _value(self, each: Assignment) -> str:
         text = " ".join(self._summands(each.terms)) or "0.0f"
         text = text.removeprefix("+ ") if text[0] != "-" else "-" + text[2:]
-        return (
-            f"{self._prefix}_clip({text}, {literal(each.low)}, {literal(each.high)})"
-            if each.is_bounded
-            else text
-        )
+        bounds = [literal(bound) for bound in (each.low, each.high) if np.isfinite(bound)]
+        function = "clip" if len(bounds) == 2 else "at_least" if np.isfinite(each.low) else "at_most"
+        return f"{self._prefix}_{function}({', '.join([text, *bounds])})" if bounds else text
 
     def _summands(self, terms: list[Term]) -> Iterator[str]:
         """In the kernel's order but for the long sums, since a state comes last to keep its small change whole."""
@@ -87,7 +85,7 @@ class Statements:
                 table, (array, first) = f"taps{len(self.tables)}", run[0]
                 self.tables[table] = np.array([terms[linear[place]].weight for place in run])
                 summed |= {linear[place] for place in run}
-                yield f"+ {self._prefix}_dot({table},\0{array}\0+\0{first},\0{len(run)})"
+                yield f"+ {self._prefix}_dot({table},\0&{array}[{first}],\0{len(run)})"
         for n, (weight, cells) in enumerate(terms):
             if n not in summed:
                 factors = [literal(abs(weight))] * (abs(weight) != 1 or not cells) + [*map(self._name, cells)]
