@@ -15,11 +15,10 @@ import fewtrial as ft
 from benchmarks.chip_avr import run_on_avr
 from benchmarks.chip_builds import WARNINGS, HostController, call
 from fewtrial.agents.planner import gated
-from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.policy import ONE, Wiring
 from fewtrial.kernels.planner.policy import AFTER, BEFORE, START, parameter_count
 from tests.test_export import build, needs_avr
-from tests.toys import Oven, Tipping, make
+from tests.toys import Oven, Tipping, make, with_policy
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 TRACK = {"track": {0: 2}, "disturbances": [1]}
@@ -146,11 +145,6 @@ def balancer(categories):
     agent = make(ft.Planner, env, improves="never")
     ft.train(agent, env, 30, seed=0)
     agent.trust(0, 1)
-    return agent
-
-
-def with_policy(agent, policy):
-    agent._adopt(agent._saved._replace(policy=policy), Excitation(0.0), np.random.default_rng(0))
     return agent
 
 

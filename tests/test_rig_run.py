@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from numba.core import event
 
 import fewtrial as ft
+from fewtrial.agents.planner.policy import Wiring
 from fewtrial.cli import main
 from fewtrial.rig import clock
 from fewtrial.rig.safety import Guard
 from fewtrial.spaces import Actions
-from tests.toys import Tipping, make, saved_state
+from tests.toys import Tipping, make, saved_state, with_policy
 
 SAFE = 0.125
 
@@ -62,6 +63,12 @@ def run(agent, env, **options):
 
 def storing(env, **options):
     return make(ft.Planner, env, improves="never", **options)
+
+
+def with_law(agent, law):
+    """A gated law of the features as they are, with no noise."""
+    scaling = np.outer([0.0, 1.0], np.ones(agent.layout.feature_size))
+    with_policy(agent, Wiring(scaling, 1).policy("gated", 2, np.tile(law.ravel(), (2, 1))))
 
 
 WAYS_OUT = {
@@ -131,7 +138,7 @@ def test_the_agent_learns_from_what_was_applied():
 def test_the_memory_holds_the_applied_action():
     env, proposals = Lag(), []
     agent = storing(env, memory=ft.History(differences=0, actions=1))
-    agent.state.weights[:] = np.random.default_rng(0).normal(0, 0.3, agent.state.weights.shape)
+    with_law(agent, np.random.default_rng(0).normal(0, 0.3, (7, 3)))
     run(agent, env, steps=6, override=lambda x, action: proposals.append((x, action)) or 0.7)
     for observation, proposal in proposals:
         assert agent.act(observation, explore=False) == proposal
@@ -155,7 +162,7 @@ def test_steps_go_on_while_learning_is_stuck_and_then_use_its_result():
             if threading.current_thread() is threading.main_thread():
                 return  # the rehearsal
             assert release.wait(20)
-            self.state.noise[0], self.state.weights[6] = 0.0, 0.5  # the bias of the first law
+            with_law(self, np.outer(np.arange(7) == 3, [0.5, 0]))  # the bias of the first form
 
     def hook(_, action):
         proposals.append(action.item())

@@ -5,6 +5,7 @@ import numpy as np
 
 import fewtrial as ft
 from fewtrial import archive
+from fewtrial.agents.planner.exploration import Excitation
 
 
 class Tipping(gym.Env):
@@ -52,6 +53,12 @@ def saved_state(agent, folder):
     """Everything that the agent would save, as bytes by name."""
     agent.save(folder / "state")
     return {name: array.tobytes() for name, array in archive.read(folder / "state")[1].items()}
+
+
+def with_policy(agent, policy):
+    """A Planner that acts by this policy, and explores without noise."""
+    agent._adopt(agent._saved._replace(policy=policy), Excitation(0.0), np.random.default_rng(0))
+    return agent
 
 
 def agent_classes():

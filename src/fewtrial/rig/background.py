@@ -4,12 +4,8 @@ import copy
 import queue
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
-from gymnasium.spaces import Box
 
 from fewtrial import archive
 from fewtrial.agents.base import Agent
@@ -17,7 +13,6 @@ from fewtrial.agents.controller import Controller
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.rig.checkpoint import Checkpoint
 
-_REHEARSAL_STEPS = 24
 _IDLE_SECONDS = 0.5
 _PUBLISHING_SHARE = 0.05  # of the learner's time, at most, goes into copying the policy
 
@@ -78,13 +73,25 @@ class Learner(Worker):
 
     def __init__(self, agent: Agent, checkpoint: Checkpoint | None) -> None:
         self._agent, self._checkpoint = agent, checkpoint
+        self._given = self._observed = 0
         self._publish()
         super().__init__()
 
-    def observe(self, observation: Any, *rest: Any) -> None:
-        self._agent.act(observation)  # moves exploration on, as the loop's copy has done
-        self._agent.observe(observation, *rest)
-        if time.perf_counter() >= self._publish_after:
+    def teach(self, *step: Any) -> None:
+        """Queue the arguments of `Agent.observe`."""
+        self._given += 1
+        self.submit(self._observe, *step)
+
+    def _observe(self, observation: Any, *rest: Any) -> None:
+        agent, before = self._agent, self._agent.state
+        agent.act(observation)  # moves exploration on, as the loop's copy has done
+        agent.observe(observation, *rest)
+        self._observed += 1
+        improved = agent.state is not before
+        if improved and isinstance(agent, Planner):
+            # Improving again on steps that are already old would leave the loop ever further ahead of its policy.
+            agent.postpone(self._given - self._observed)
+        if improved or time.perf_counter() >= self._publish_after:
             self._publish()
         self._upkeep()
 
@@ -106,26 +113,6 @@ class Learner(Worker):
         controller.compile()
         self.controller = controller
         self._publish_after = started + (time.perf_counter() - started) / _PUBLISHING_SHARE
-
-
-def rehearse(agent: Agent) -> None:
-    """Take a copy of the agent through all that learning does, so that nothing is left to compile."""
-    agent.compile()
-    reward = getattr(agent, "_reward", None)
-    # The user's reward function may belong to hardware, and must not see made-up steps.
-    twin = copy.deepcopy(agent, {id(reward): None} if reward else {})
-    if isinstance(twin, Planner):
-        twin.improves = "never"
-        twin._reward = reward and (lambda rows, _: rows[:, 0])
-    space, rng = twin.observation_space, np.random.default_rng(0)
-    action = agent.actions.read(agent.actions.low)
-    with warnings.catch_warnings(action="ignore"):
-        for step in range(_REHEARSAL_STEPS):
-            pair = rng.normal(size=(2, *space.shape)) if isinstance(space, Box) else [space.sample()] * 2
-            Agent.observe(twin, pair[0], action, rng.normal(), pair[1], step == _REHEARSAL_STEPS // 2)
-        if isinstance(twin, Planner):
-            Planner.improve(twin, 0.01)
-        Agent.reset(twin)
 
 
 class Recorder(Worker):

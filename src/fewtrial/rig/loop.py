@@ -13,6 +13,7 @@ from fewtrial.agents.base import Agent
 from fewtrial.kernels.screen import PATIENCE
 from fewtrial.rig.background import Learner, Recorder
 from fewtrial.rig.clock import Clock
+from fewtrial.rig.limits import breached_column, observation_limits
 from fewtrial.rig.plant import Rig
 from fewtrial.rig.rewards import RewardCheck
 from fewtrial.rig.safety import Guard
@@ -39,7 +40,8 @@ class ControlLoop:
         self.learner: Learner | None = None
         self.recorder: Recorder | None = None
         self.rewards: RewardCheck | None = None
-        self.steps = self.unlearned = 0
+        self.steps = self.unlearned = self.breaches = 0
+        self._limits = observation_limits(agent)
         self.returns: list[float] = []
         self.lengths: list[int] = []
         self.expected_by = self.started = self.ended = math.inf
@@ -179,7 +181,11 @@ class ControlLoop:
         if self._controller.broken_for:
             self.guard.safe_action()  # past the hook, which would be misled too, and past the rate limit
             return self.guard.safe
-        action = self.guard.apply(observation, proposal)
+        if breached_column(self._limits, self._controller.context.observation) is None:
+            action = self.guard.apply(observation, proposal)
+        else:
+            self.guard.safe_action()
+            self.breaches, action = self.breaches + 1, self.guard.safe
         self._controller.applied(action)
         return action
 
@@ -223,7 +229,7 @@ class ControlLoop:
         # On a rig, a step of the wrong length shows other dynamics. A failure is too dear to throw away.
         self._was_cut = not (trusted and (self._rig is None or self.clock.on_time or failed))
         if not self._was_cut:
-            self.learner.submit(self.learner.observe, observation, self.agent.actions.read(action), *outcome)
+            self.learner.teach(observation, self.agent.actions.read(action), *outcome)
         else:
             self.unlearned += 1
             self.learner.submit(self.learner.cut)

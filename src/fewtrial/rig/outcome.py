@@ -24,6 +24,7 @@ class RunReport:
     overridden: int  # actions that the hook changed
     limited: int  # actions that a limit changed
     limits: tuple[Array, Array]  # the lowest and the highest action that was allowed
+    breaches: int  # steps at which a reading was beyond its limit, and that got the safe action
     unlearned: int  # steps on a rig that were not fit to learn from
     watchdog_trips: int  # times that the rig's own watchdog cut an action
     broken_readings: int  # that the plant cannot have produced, and that got the safe action
@@ -43,6 +44,10 @@ class RunReport:
             "Latency: median {:.2f} ms, 99% within {:.2f} ms, longest {:.2f} ms.".format(*latencies),
             f"Actions overridden: {self.overridden:,}. Limited: {self.limited:,}. Limits: {limits}.",
         ]
+        if self.breaches:
+            lines.append(
+                f"Steps with a reading beyond its limit, which got the safe action: {self.breaches:,}."
+            )
         if self.watchdog_trips:
             lines.append(f"Actions cut short by the rig's watchdog: {self.watchdog_trips:,}.")
         if self.broken_readings:
@@ -72,6 +77,7 @@ def conclude(loop: ControlLoop, checkpoint: Checkpoint | None) -> RunReport:
         overridden=loop.guard.overridden,
         limited=loop.guard.limited,
         limits=(loop.guard.low, loop.guard.high),
+        breaches=loop.breaches,
         unlearned=loop.unlearned,
         watchdog_trips=loop.watchdog_trips,
         broken_readings=loop.broken[0],

@@ -16,12 +16,13 @@ from fewtrial.loops import check_environment
 from fewtrial.options import optional_seed, real, whole
 from fewtrial.plants.base import CompiledPlant
 from fewtrial.report.labels import has_names, signals_of
-from fewtrial.rig.background import Learner, Recorder, rehearse
+from fewtrial.rig.background import Learner, Recorder
 from fewtrial.rig.checkpoint import Checkpoint
-from fewtrial.rig.limits import action_limits
+from fewtrial.rig.limits import action_limits, observation_limits
 from fewtrial.rig.loop import ControlLoop
 from fewtrial.rig.outcome import RunReport, conclude
 from fewtrial.rig.plant import Rig
+from fewtrial.rig.rehearsal import rehearse
 from fewtrial.rig.rewards import RewardCheck
 from fewtrial.rig.safety import Guard, Override
 from fewtrial.rig.supervisor import supervise
@@ -49,8 +50,9 @@ def run(
 ) -> RunReport:
     """Drive a plant at a fixed period, until `steps`, `seconds` or `episodes` are up, or else until Ctrl-C.
 
-    The safe action is sent at the end of each episode and on every way out. An error is then raised again,
-    Ctrl-C as KeyboardInterrupt and SIGTERM as SystemExit, with the `RunReport` as its attribute `report`.
+    The safe action is sent while a reading is beyond the agent's limits, at the end of each episode and on
+    every way out. An error is then raised again, Ctrl-C as KeyboardInterrupt and SIGTERM as SystemExit, with
+    the `RunReport` as its attribute `report`.
 
     Args:
         plant: An `ft.Rig`, such as `ft.SerialPlant`, or any Gymnasium environment.
@@ -98,6 +100,8 @@ def run(
             if learn:
                 if isinstance(plant.unwrapped, Rig):
                     loop.rewards = RewardCheck(agent, plant, plant.unwrapped)
+                if observation_limits(agent) and agent.safe_action is None:  # exploring sets out from it
+                    agent.safe_action = agent.actions.read(guard.safe)
                 agent.reset()
                 rehearse(agent)
                 loop.learner = Learner(agent, saver)
