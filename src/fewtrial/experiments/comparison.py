@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from fewtrial.experiments.statistics import median_interval
-from fewtrial.report.labels import literal
+from fewtrial.signals import literal
 
 if TYPE_CHECKING:
     from fewtrial.experiments.results import Run
