@@ -1,6 +1,7 @@
 """Flags that several commands share, and the agents and environments that they describe."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,7 +36,10 @@ Memory = Annotated[
         help="For hidden state: history, reservoir, or with settings, history:differences=2,actions=1."
     ),
 ]
-Angles = Annotated[str | None, Parameter(help="The observation columns that wrap at 2 pi, such as 0,2.")]
+Angles = Annotated[
+    str | None,
+    Parameter(help="The observation columns that wrap at 2 pi, or at a turn of their own, such as 0,2=360."),
+]
 Workers = Annotated[
     int | None, Parameter(help="How many processes to use. The default is one for each core.")
 ]
@@ -47,13 +51,27 @@ def number_list(text: str) -> list[Any]:
     return [parse_value(part.strip()) for part in split_commas(text.strip("[]")) if part]
 
 
+def angle_setting(text: str) -> list[Any] | dict[Any, Any]:
+    """`0,2` as [0, 2], and `0,2=360` as {0: 2 pi, 2: 360}."""
+    if "=" not in text:
+        return number_list(text)
+    parts = [part.partition("=") for part in split_commas(text.strip("[]")) if part.strip()]
+    turns = {
+        str(parse_value(j.strip())): parse_value(turn.strip()) if given else math.tau
+        for j, given, turn in parts
+    }
+    if len(turns) < len(parts):
+        raise ValueError(f"--angles names a column twice: {text}")
+    return {int(j) if j.isdecimal() else j: turn for j, turn in turns.items()}
+
+
 def agent_settings(settings: Sequence[str], memory: str | None, angles: str | None) -> dict[str, Any]:
     """The settings for `make_agent`, from --set, --memory and --angles."""
     options = parse_settings(settings)
     if memory is not None:
         options["memory"] = memory
     if angles is not None:
-        options["angles"] = number_list(angles)
+        options["angles"] = angle_setting(angles)
     return options
 
 

@@ -78,7 +78,7 @@ def sweep(
         arguments |= {"workers": None, "dask": None}
     arguments |= {name: value for name, value in given.items() if value is not None}
     chosen = _alternatives(settings) | ({"memory": memories} if memories else {})
-    chosen |= {} if angles is None else {"angles": [flags.number_list(angles)]}
+    chosen |= {} if angles is None else {"angles": [flags.angle_setting(angles)]}
     arguments["settings"] = arguments.get("settings", {}) | chosen
     arguments["env_options"] = arguments.get("env_options", {}) | _alternatives(env_options)
     try:

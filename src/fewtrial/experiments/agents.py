@@ -39,9 +39,9 @@ def agent_name(name: str) -> str:
 
 
 def setting_names(name: str) -> list[str]:
-    """The keyword options of the named agent, apart from its seed."""
+    """The keyword options of the named agent, apart from its seed and its signals."""
     parameters = inspect.signature(getattr(fewtrial, AGENTS[agent_name(name)].public_name)).parameters
-    return [key for key in list(parameters)[2:] if key != "seed"]
+    return [key for key in list(parameters)[2:] if key not in ("seed", "signals")]
 
 
 def make_agent(
@@ -56,6 +56,9 @@ def make_agent(
         one_of(f"{name} setting", key, known)
     if isinstance(options.get("memory"), str):
         options["memory"] = make_memory(options["memory"])
+    for key in ("angles", "track", "limits"):
+        if isinstance(options.get(key), Mapping):  # the keys of TOML and JSON are text
+            options[key] = {int(j) if str(j).isdecimal() else j: each for j, each in options[key].items()}
     agent_class = getattr(fewtrial, AGENTS[name].public_name)
     return agent_class(env.observation_space, env.action_space, seed=seed, **options)
 

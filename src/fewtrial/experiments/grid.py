@@ -75,7 +75,7 @@ def _alternatives(table: Mapping[str, Any]) -> Choices:
     choices = {}
     for name, value in table.items():
         values = listed(value)
-        if name == "angles" and all(isinstance(each, numbers.Integral) for each in values):
+        if name in ("angles", "disturbances") and all(isinstance(each, numbers.Integral) for each in values):
             values = [values]
         if not values:
             raise ValueError(f"{name} has no values to try")
