@@ -11,6 +11,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from fewtrial.agents.base import Agent
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.compiler.jit import bind, specialise
+from fewtrial.kernels.journal import LENGTH
 from fewtrial.plants.base import CompiledPlant
 from fewtrial.spaces import Actions, Observations
 
@@ -94,7 +95,7 @@ class CompiledLoop(StepLoop):
         limits = (self._time_limit, steps, episodes, float(pause_return))
         if not bind(self._run, *agent.kernel_arguments, self._plant.plant, *limits)():
             agent.refuse_step()
-        if not agent.journal.episodes[agent.episodes, core.LENGTH]:
+        if not agent.journal.episodes[agent.episodes, LENGTH]:
             self._observation = None
         agent.attend()
 

@@ -12,7 +12,7 @@ from fewtrial.agents.planner.policy import Wiring
 from fewtrial.agents.screening import blank_screen
 from fewtrial.archive import Arrays, flatten, require_alike
 from fewtrial.kernels import tape
-from fewtrial.kernels.agent import EARLY_STEPS, EPISODES, LENGTH, STEPS
+from fewtrial.kernels.journal import EARLY_STEPS, EPISODES, LENGTH, STEPS
 from fewtrial.kernels.planner.agent import BEST, EXPLORER, IMPROVED_AT, LEVEL, VALUE
 from fewtrial.kernels.planner.policy import GATES
 from fewtrial.kernels.screen import LAST

@@ -13,8 +13,8 @@ import gymnasium as gym
 from fewtrial import archive
 from fewtrial.agents.base import Agent
 from fewtrial.agents.screening import warn_if_broken
-from fewtrial.kernels.agent import RETURN
 from fewtrial.kernels.compiler.jit import Array, on_compile
+from fewtrial.kernels.journal import RETURN
 from fewtrial.loops import check_environment, fastest_loop
 from fewtrial.options import optional_seed, real, whole
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,19 +11,24 @@ import numpy as np
 
 import fewtrial
 from fewtrial import archive, spaces
-from fewtrial.agents import hindsight, screening
+from fewtrial.agents import hindsight, saving, screening
+from fewtrial.agents.columns import Angles, Columns
 from fewtrial.agents.controller import Controller
+from fewtrial.agents.journal import Journaled, blank_journal
 from fewtrial.agents.memory import History, Memory
 from fewtrial.kernels import agent as core
-from fewtrial.kernels.agent import CUT, DUE, EARLY, EPISODES, LENGTH, OPEN, RETURN, REVIEW, STEPS, TERMINATED
 from fewtrial.kernels.compiler.jit import Array, bind, specialise
-from fewtrial.kernels.screen import COLUMN, COUNT, LEEWAY, RUN, SAFE
-from fewtrial.options import optional_seed, real, whole
-from fewtrial.signals import Signals
+from fewtrial.kernels.journal import (
+    CUT,
+    DUE,
+    EARLY,
+    EARLY_STEPS,
+    OPEN,
+    REFLECT,
+    REVIEW,
+)
+from fewtrial.options import optional_seed
 
-Angles = Sequence[int] | Mapping[int, float]  # columns in radians, or each column's whole turn
-
-_JOURNAL_ROWS = 256
 _EPISODES_BEFORE_ADVICE = 5
 
 
@@ -36,35 +41,19 @@ def enlarged(array: Array, length: int, axis: int = 0) -> Array:
     return larger
 
 
-def _turns(angles: Angles, size: int) -> dict[int, float]:
-    """The whole turn of each angle column, in the columns' order."""
-    if not isinstance(angles, Mapping) and np.ndim(angles) != 1:
-        raise TypeError(
-            "angles must be a list of observation columns, such as [0], "
-            f"or give each one's whole turn, such as {{0: 360}}, not {angles!r}"
-        )
-    given = angles.items() if isinstance(angles, Mapping) else ((j, math.tau) for j in angles)
-    turns = {whole("Each of angles", j, 0, size - 1): real("A whole turn", t, 1e-9, 1e12) for j, t in given}
-    return dict(sorted(turns.items()))
-
-
-class Agent(ABC):
+class Agent(Columns, Journaled, ABC):
     """A learner, with its spaces, memory and record of episodes.
 
     A subclass supplies two kernels and the `state` that they work on; docs/architecture.md has the steps.
 
     Attributes:
         options: The keyword options that the agent was built with, seed included, as plain data.
-        angles: The observation columns that are angles.
-        radians: How many make one unit of each observation column; 0 if it is not an angle.
-        screen: What each column has shown, by which broken readings are told: see kernels/screen.py.
         notes: Plain data of the user's own that is saved with the agent.
     """
 
     state: Any  # a NamedTuple of arrays. Kernels change it in place; Python replaces it whole to grow it.
     _learner_kernels: ClassVar[dict[str, Callable[..., Any]]]  # choose and learn: see kernels/agent.py
     _scratch: ClassVar[tuple[str, ...]] = ()  # fields of `state` that are not saved
-    _screens: ClassVar[bool] = True  # whether broken readings are looked for
     _default_history: ClassVar[History] = History(differences=1, actions=0, observations=0)
 
     def __init__(
@@ -75,33 +64,20 @@ class Agent(ABC):
         memory: Memory | None = None,
         angles: Angles = (),
     ) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
-        self.observations, self.actions = spaces.Observations(observation_space), spaces.Actions(action_space)
+        super().__init__(observation_space, action_space, angles)
         seed = optional_seed(seed)
         self.seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
         if memory is not None and not isinstance(memory, Memory):
             raise TypeError(f"memory must be ft.History(...) or ft.Reservoir(...), not {memory!r}")
         self.memory = memory.with_defaults(self._default_history) if isinstance(memory, History) else memory
-        turns = _turns(angles, self.observations.size)
-        self.angles = list(turns)
-        self.radians = np.array([math.tau / turns.get(j, math.inf) for j in range(self.observations.size)])
         self.layout = (self.memory or History()).allocate(self.radians, self.actions, self.seed)
         self.options: dict[str, Any] = {"seed": self.seed}
         if self.memory:
             self.options["memory"] = self.memory.to_json()
-        if self.angles:
+        if turns := self.signals.turns:
             self.options["angles"] = self.angles if set(turns.values()) == {math.tau} else turns
-        self.screen = screening.blank_screen(self.observations.size, self.actions)
-        self._trusted: list[int] = []
-        self._safe_action: list[float] | None = None
-        self.signals = Signals.named(self.observations.names, self.actions.names)
-        for j, turn in turns.items():
-            self.signals = self.signals.changed([j], turn=turn)
         self.notes: dict[str, Any] = {}
-        early = np.zeros((core.EARLY_STEPS, 3 + self.actions.size + 2 * self.observations.size))
-        self.journal = core.Journal(
-            np.zeros(5, np.int64), np.zeros((_JOURNAL_ROWS, 3)), early, self.layout.lags
-        )
+        self.journal = blank_journal(self.observations.size, self.actions.size, self.layout.lags)
         self._controller, self._predictor = Controller(self), Controller(self)
         self._next = (np.zeros(self.observations.size), np.zeros(self.layout.feature_size))
 
@@ -175,31 +151,6 @@ class Agent(ABC):
         hindsight.judgement(self.screen)
 
     @property
-    def steps(self) -> int:
-        """Steps observed so far."""
-        return self.journal.counts.item(STEPS)
-
-    @property
-    def episodes(self) -> int:
-        """Episodes finished so far."""
-        return self.journal.counts.item(EPISODES)
-
-    @property
-    def returns(self) -> Array:
-        """The return of each finished episode."""
-        return self.journal.episodes[: self.episodes, RETURN].copy()
-
-    @property
-    def lengths(self) -> Array:
-        """The steps of each finished episode."""
-        return self.journal.episodes[: self.episodes, LENGTH].astype(int)
-
-    @property
-    def terminations(self) -> Array:
-        """Whether each finished episode was terminated, rather than truncated."""
-        return self.journal.episodes[: self.episodes, TERMINATED].astype(bool)
-
-    @property
     def remembers(self) -> bool:
         """Whether the best action depends on earlier steps of the episode."""
         return self.memory is not None
@@ -231,41 +182,6 @@ class Agent(ABC):
     # Broken readings
 
     @property
-    def signals(self) -> Signals:
-        """Each column's name, unit and role, and the period."""
-        return self._signals
-
-    @signals.setter
-    def signals(self, signals: Signals) -> None:
-        if (len(signals.observations), len(signals.actions)) != (self.observations.size, self.actions.size):
-            raise ValueError("The signals do not match the agent's spaces")
-        self._signals = signals
-        self.trust()
-
-    def trust(self, *columns: int | str) -> None:
-        """Take every finite value of these observation columns, or of "reward", as sound from now on."""
-        size = self.observations.size
-        added = {size if each == "reward" else self.signals.column(each) for each in columns}
-        self._trusted = sorted({*self._trusted, *added})
-        leeway = self.screen.columns[:, LEEWAY]
-        leeway[:] = 0.0 if self._screens else np.inf
-        leeway[self.angles] += math.tau / self.radians[self.angles]
-        leeway[self._trusted + self.signals.columns("setpoint") + self.signals.columns("disturbance")] = (
-            np.inf
-        )
-
-    @property
-    def safe_action(self) -> Any:
-        """What `act` gives for a broken reading. None stands for the default, which is 0 if the limits allow."""
-        return self._safe_action and self.actions.read(np.array(self._safe_action))
-
-    @safe_action.setter
-    def safe_action(self, action: Any) -> None:
-        safe = screening.safe_action(self.actions, action)
-        self.screen.actions[:, SAFE], self._safe_action = safe, None if action is None else safe.tolist()
-        self._on_safe_action()
-
-    @property
     def broken_readings(self) -> int:
         """How many readings and rewards given to `act` and `observe` were broken, and so were not learned from."""
         return self._controller.broken_readings
@@ -278,25 +194,13 @@ class Agent(ABC):
     def survey(self, steps: hindsight.Steps) -> None:
         """Show the screen recorded steps that the learner gets by another way than `observe`."""
         hindsight.survey(self.screen, steps)
-        self.journal.counts[EARLY] = core.EARLY_STEPS  # the early steps are no longer all that was learned
+        self.journal.counts[EARLY] = EARLY_STEPS  # the early steps are no longer all that was learned
 
     # Saving
 
     def save(self, path: archive.PathLike) -> None:
         """Write one file, atomically, from which `ft.load` resumes bit for bit."""
-        self._make_room()
-        metadata = {
-            "fewtrial": fewtrial.__version__,
-            "observation_space": spaces.to_json(self.observation_space),
-            "action_space": spaces.to_json(self.action_space),
-            "options": self.options,
-            "signals": self.signals.to_json(),
-            "notes": self.notes,
-            "trusted": self._trusted,
-            "safe_action": self._safe_action,
-            **self._learned(),
-        }
-        archive.write(path, self._public_class().__name__, metadata, self._arrays())
+        saving.save(self, path)
 
     @classmethod
     def _public_class(cls) -> Any:
@@ -308,24 +212,7 @@ class Agent(ABC):
         """Rebuild a saved agent. `code` holds the options that are never saved."""
         both = (spaces.from_json(metadata[role]) for role in ("observation_space", "action_space"))
         agent = cls._built(*both, **metadata["options"], **code)
-        agent.notes |= dict(metadata["notes"])
-        archive.require_alike(agent._arrays(), arrays, free_axes=1)  # before their lengths are trusted
-        agent.journal = agent.journal._replace(episodes=np.zeros((len(arrays["journal.episodes"]), 3)))
-        agent._resize_for({name.removeprefix("state."): array for name, array in arrays.items()})
-        archive.fill(agent._arrays(), arrays)
-        size, safe = agent.observations.size, metadata["safe_action"]
-        agent._trusted = [whole("A trusted column", j, 0, size) for j in metadata["trusted"]]
-        agent.signals = Signals.from_json(metadata["signals"])
-        agent.safe_action = safe and np.reshape(safe, agent.action_space.shape)
-        watch = core.watch_of(agent._controller.context)
-        archive.require_range("a count of broken readings", watch[[COUNT, RUN]], 0, 2**62)
-        archive.require_range("the broken column", watch[COLUMN], 0, size)
-        archive.require_range("an early step", agent.journal.early, -core.LARGEST, core.LARGEST)
-        archive.require_range("the count of episodes", agent.episodes, 0, len(agent.journal.episodes) - 2)
-        archive.require_range("a count in the journal", agent.journal.counts, 0, 2**62)
-        archive.require_range("the length of an episode", agent.journal.episodes[:, LENGTH], 0, agent.steps)
-        agent._check_loaded()
-        agent._restore(metadata)
+        saving.restore(agent, metadata, arrays)
         return agent
 
     @classmethod
@@ -336,15 +223,6 @@ class Agent(ABC):
         if isinstance(options.get("angles"), dict):  # JSON's keys are text
             options["angles"] = {int(j): turn for j, turn in options["angles"].items()}
         return cls(*both_spaces, **options)
-
-    def _arrays(self) -> archive.Arrays:
-        return {
-            "trail": self._controller.context.trail,
-            **archive.flatten(self.journal, "journal."),
-            **archive.flatten(self.screen, "screen."),
-            **archive.flatten(self.layout.state, "memory.", skip=("radians", "scratch")),
-            **archive.flatten(self.state, "state.", skip=self._scratch),
-        }
 
     # What the training loops call
 
@@ -370,7 +248,7 @@ class Agent(ABC):
                 return
             if due & CUT:
                 self._cut_trial()
-            if due & core.REFLECT:
+            if due & REFLECT:
                 self._reflect()
             self.journal.counts[DUE] = 0
 
@@ -424,20 +302,17 @@ class Agent(ABC):
         """`state`, or a larger copy of it if the next step might not fit."""
         return self.state
 
-    def _reflect(self) -> None:  # noqa: B027
+    def _reflect(self) -> None:
         """Any other work that the `learn` kernel has asked for."""
-
-    def _on_safe_action(self) -> None:  # noqa: B027
-        """Take in that the safe action has changed."""
 
     def _learned(self) -> dict[str, Any]:
         """What has been learned outside `state`, as plain data to save."""
         return {}
 
-    def _restore(self, metadata: dict[str, Any]) -> None:  # noqa: B027
+    def _restore(self, metadata: dict[str, Any]) -> None:
         """Take that back from a file."""
 
-    def _resize_for(self, stored: archive.Arrays) -> None:  # noqa: B027
+    def _resize_for(self, stored: archive.Arrays) -> None:
         """Give `state` the capacity of the arrays about to be loaded into it, which are named by field."""
 
     @abstractmethod

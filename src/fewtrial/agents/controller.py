@@ -7,8 +7,9 @@ import numpy as np
 
 from fewtrial.agents.screening import resting_action, trusting_screen
 from fewtrial.kernels import screen as rules
-from fewtrial.kernels.agent import REFUSED, SOUND, Context, watch_of, watch_start
+from fewtrial.kernels.agent import REFUSED, SOUND
 from fewtrial.kernels.compiler.jit import Array, bind
+from fewtrial.kernels.context import Context, watch_of, watch_start
 from fewtrial.signals import labels
 from fewtrial.spaces import require_finite
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from fewtrial.agents.screening import clear
 from fewtrial.kernels import screen as rules
-from fewtrial.kernels.agent import A_GAP, A_STEP, DUE, EARLY, OPEN, watch_of
 from fewtrial.kernels.compiler.jit import Array, bind
+from fewtrial.kernels.context import watch_of
+from fewtrial.kernels.journal import A_GAP, A_STEP, DUE, EARLY, OPEN
 from fewtrial.kernels.screen import HIGH, LEEWAY, LOW, MOVES, SEEN, STEP, Screen
 
 if TYPE_CHECKING:

@@ -4,29 +4,27 @@
 learner and plant, whose kernels take the place of the names declared below.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array, all_finite, copy_into, inline_kernel
-from fewtrial.kernels.screen import (
-    FIRST,
-    JUDGED,
-    LAST,
-    PATIENCE,
-    RUN,
-    SAFE,
-    STAGE,
-    UNSETTLED,
-    Screen,
-    is_false_start,
-    is_latest,
-    is_wild_reward,
-    judge,
-    report,
-    restart,
-    widen,
+from fewtrial.kernels.context import Context, forget, past_start, screen_step, take_reading, watch_start
+from fewtrial.kernels.journal import (
+    CUT,
+    DUE,
+    EARLY,
+    EPISODES,
+    LENGTH,
+    OPEN,
+    REFLECT,
+    RETURN,
+    STEPS,
+    TERMINATED,
+    Journal,
+    keep_early,
 )
+from fewtrial.kernels.screen import JUDGED, RUN, SAFE, UNSETTLED, is_latest, widen
 from fewtrial.kernels.tape import write_action, write_features
 
 # A memory turns observations into the learner's features. `past` is all that it knows of this episode.
@@ -40,113 +38,8 @@ learn: Any = None  # (learner, features, action, reward, next_features, terminat
 start: Any = None  # (plant, observation)
 step: Any = None  # (plant, action, observation) -> (reward, terminated)
 
-STEPS, EPISODES, DUE, OPEN, EARLY = range(5)
-# What is DUE: the learner's request, cutting its trial short, a review of the early steps.
-REFLECT, CUT, REVIEW = 1, 2, 4
-A_RESET, A_STEP, A_GAP = range(3)  # what came before an early step
 REFUSED, SOUND, BROKEN = range(3)  # what `act` made of an observation
-# Steps that come before their columns' scales are known. They are reviewed halfway and at their end.
-EARLY_STEPS = 64
-RETURN, LENGTH, TERMINATED = range(3)
 LARGEST = 1e90  # larger values count as this, so that learners can square and sum them
-
-
-class Context(NamedTuple):
-    """One episode in progress, and the buffers through which Python hands values to the kernels."""
-
-    # [is an action pending?, its observation, that action, the screen's watch, the memory's past, the tape]
-    trail: Array
-    observation: Array
-    action: Array
-    features: Array
-    screen: Screen
-    tape_start: int
-
-
-class Journal(NamedTuple):
-    """What the agent has been through."""
-
-    # STEPS; finished EPISODES; what is DUE from Python before the next step; whether the learner has an OPEN
-    # trial; and the rows of `early` in use.
-    counts: Array
-    episodes: Array  # (capacity, 3): RETURN, LENGTH, TERMINATED. The row after the last is the open episode.
-    early: Array  # (EARLY_STEPS, ...): what came before, terminated, reward, action, both observations
-    lags: int  # steps that the memory takes to get over a gap in the readings
-
-
-@inline_kernel
-def watch_start(context: Context) -> int:
-    return 1 + len(context.observation) + len(context.action)
-
-
-@inline_kernel
-def past_start(context: Context) -> int:
-    return watch_start(context) + LAST + len(context.observation)
-
-
-def watch_of(context: Context) -> Array:
-    """For Python: a kernel cannot return a view."""
-    return context.trail[watch_start(context) : past_start(context)]
-
-
-@inline_kernel
-def forget_past(context: Context) -> None:
-    for i in range(watch_start(context)):
-        context.trail[i] = 0.0
-    for i in range(past_start(context), len(context.trail)):
-        context.trail[i] = 0.0
-
-
-@inline_kernel
-def forget(context: Context, watch: Array) -> None:
-    forget_past(context)
-    restart(watch)
-
-
-@inline_kernel
-def take_reading(context: Context, watch: Array, reading: Array) -> None:
-    """The memory waits out a burst of broken readings. After more than that, it begins afresh."""
-    if watch[RUN] >= PATIENCE:
-        forget_past(context)
-    judge(context.screen, watch, reading)
-
-
-@inline_kernel
-def screen_step(
-    context: Context, watch: Array, following: Array, reward: float, terminated: bool
-) -> tuple[bool, bool, bool]:
-    """Was the step's first reading sound? Can the whole step be learned from? Was its reward wild?"""
-    screen = context.screen
-    if not is_latest(watch, context.observation):
-        restart(watch)
-        judge(screen, watch, context.observation)
-    began_well = not watch[RUN]
-    if began_well and watch[STAGE] == FIRST and is_false_start(screen, watch, context.observation, following):
-        began_well = False
-        forget(context, watch)
-    take_reading(context, watch, following)
-    sound = began_well and not watch[RUN]
-    wild_reward = sound and is_wild_reward(screen, reward, terminated)
-    if wild_reward:
-        report(watch, len(following), reward)
-    settled = watch[UNSETTLED] < 1.0
-    watch[JUDGED], watch[UNSETTLED] = 1.0, 0.0 if settled else watch[UNSETTLED] - 1.0
-    return began_well, sound and settled and not wild_reward, wild_reward
-
-
-@inline_kernel
-def keep_early(
-    journal: Journal, observation: Array, action: Array, reward: float, following: Array, terminated: bool
-) -> int:
-    counts = journal.counts
-    row = journal.early[counts[EARLY]]
-    row[0] = A_STEP if counts[OPEN] else A_GAP if journal.episodes[counts[EPISODES], LENGTH] else A_RESET
-    row[1], row[2] = terminated, reward
-    copy_into(row[3:], action)
-    copy_into(row[3 + len(action) :], observation)
-    copy_into(row[3 + len(action) + len(observation) :], following)
-    counts[EARLY] += 1
-    return 0 if counts[EARLY] % (EARLY_STEPS // 2) else REVIEW
 
 
 @inline_kernel

@@ -16,7 +16,7 @@ _LOOP_STEPS = 60  # enough for a process model to be tried
 
 
 def rehearse(agent: Agent) -> None:
-    """Take a copy of the agent through made-up steps. A user's reward function, which may belong to hardware, sees none."""
+    """Take a copy of the agent through made-up steps. A reward function, which may read hardware, sees none."""
     agent.compile()
     reward = agent._aim.reward if isinstance(agent, Planner) else None
     twin = copy.deepcopy(agent, {id(reward): None} if reward else {})
@@ -34,7 +34,7 @@ def rehearse(agent: Agent) -> None:
 
 @cache
 def _rehearse_improving() -> None:
-    """Which models and policies an agent will try depends on its data. Their kernels do not, so a made-up loop serves."""
+    """The models and policies to come depend on the data. Their kernels do not, so a made-up loop serves."""
     rng = np.random.default_rng(0)
     actions = np.repeat(rng.uniform(-1, 1, _LOOP_STEPS // 3), 3)
     levels = lfilter([0, 0, 0.1], [1, -1.4, 0.5], np.r_[actions, 0]) + rng.normal(0, 0.01, _LOOP_STEPS + 1)

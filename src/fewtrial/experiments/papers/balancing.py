@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from fewtrial.agents.base import Agent
-from fewtrial.kernels.agent import TERMINATED
+from fewtrial.kernels.journal import TERMINATED
 from fewtrial.loops import fastest_loop
 
 MAX_TRIALS = 10_000
