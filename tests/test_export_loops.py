@@ -194,18 +194,36 @@ def test_any_policy_in_c_acts_as_the_kernel_does(seed, categories, tmp_path):
         compiled.library.applied(applied.ctypes), controller.applied(applied)
 
 
-def test_a_gated_law_with_a_rate_a_pipe_and_a_trim_acts_as_python_does(tmp_path):
-    tuned("goal").save(tmp_path / "agent")
-    agent = ft.load(tmp_path / "agent")
+def trimmed(folder):
+    """A proportional law that misses the goal of 60 by itself."""
+    tuned("goal").save(folder / "agent")
+    agent = ft.load(folder / "agent")
     model, scaling = agent._saved.model, agent.best_policy.scaling
-    wiring = gated.Inputs(model, scaling, None).wiring(simulated=False)
-    gated.write_trim(wiring, agent.task(model), np.full((1, 1, 3), -0.02))
+    wiring = gated.Inputs(model, scaling, None).wiring(simulated=False, depth=1)
+    gated.write_trim(wiring, agent.task(model), np.full((1, 1, 3), -0.02), False)
     laws = np.random.default_rng(0).normal(0, 0.01, (2, 7, 4 + len(wiring.further)))
-    laws[:, 3, :2] = 0.5 * agent.task(model).goal[0][0] - 0.2, -0.5
+    laws[:, 3, :2] = 0.5 * agent.task(model).goal[0][0] - 0.1, -0.5
     assert {name.split()[0] for name in wiring.further} >= {"rate", "pipe"}
-    compiled = build(with_policy(agent, wiring.policy("gated", 2, laws.reshape(2, -1))), tmp_path)
-    seen, ours, theirs, _ = in_c(compiled, agent, Oven(), 3000)
+    return with_policy(agent, wiring.policy("gated", 2, laws.reshape(2, -1)))
+
+
+def test_a_gated_law_with_a_rate_a_pipe_and_a_trim_acts_as_python_does(tmp_path):
+    agent = trimmed(tmp_path)
+    seen, ours, theirs, _ = in_c(build(agent, tmp_path), agent, Oven(), 3000)
     assert ours == pytest.approx(theirs, abs=0.05) and seen[500:, 0].mean() == pytest.approx(60, abs=0.3)
+
+
+def test_a_trim_does_not_wind_up_while_its_action_is_held_back(tmp_path):
+    """The goal takes 40% of the power, and for a long time the plant gets no more than 35%."""
+    agent = trimmed(tmp_path)
+    seen, ours, theirs, _ = in_c(
+        build(agent, tmp_path),
+        agent,
+        Oven(),
+        1700,
+        lambda t, action: np.minimum(action, 35 if t < 1500 else 100),
+    )
+    assert ours == pytest.approx(theirs, abs=0.05) and seen[1500:, 0].max() < 66
 
 
 def test_what_only_exploring_needs_is_left_out(tmp_path):

@@ -16,6 +16,7 @@ _RATE_NOISE = 0.05  # of a rate's spread, that its filter lets through
 _PIPE_PARTS = 3  # the actions within a dead time are shown as so many means
 _NEAR = 0.5  # the distance from the goal within which the integrator works
 _NUDGE = 0.05
+_HELD_BACK = 0.05  # how far the applied code may fall short before the integrator stops
 
 
 class Inputs:
@@ -100,19 +101,29 @@ def _change(i: int, j: int, last: range) -> Form:
     return {1 + i: 1.0, last[i]: -1.0} if j < 0 else {(1 + j, last[i]): 1.0, (1 + i, last[j]): -1.0}
 
 
-def write_trim(wiring: Wiring, task: Task, gains: Array) -> None:
-    """Add to the codes the integral of the error, taken only near the goal. `gains` are (variants, codes, features)."""
+def write_trim(wiring: Wiring, task: Task, gains: Array, whole: bool) -> None:
+    """Add to the codes the integral of the error, taken only near the goal. `gains` are (variants, codes, features).
+
+    It stops growing while the action that was applied falls short of it, so the wiring needs a depth.
+    """
     goal, weights = task.goal
     aimed = np.flatnonzero(weights).tolist()
     errors = [next(iter(wiring.value(BEFORE, {1 + j: 1.0, ONE: -goal[j]}))) for j in aimed]
     squares = {(cell, cell): -((weights[j] / _NEAR) ** 2) for cell, j in zip(errors, aimed, strict=True)}
     near = next(iter(wiring.value(BEFORE, squares, {ONE: 1.0}, low=0, high=1)))
     for c, code in enumerate(wiring.codes):
-        integral = wiring.new(1)[0]
+        integral, asked, up, down, rise, fall = wiring.new(6)
         wiring.assign(START, integral, {})
-        added = {(cell, near): gains[:, c, j] for cell, j in zip(errors, aimed, strict=True)}
-        wiring.assign(BEFORE, integral, added, {integral: 1.0}, low=-1, high=1)
-        wiring.assign(AFTER, code, {code: 1.0, integral: 1.0})
+        wiring.assign(START, asked, {wiring.earlier(c): 1.0})
+        added = wiring.value(BEFORE, {(cell, near): gains[:, c, j] for cell, j in zip(errors, aimed, strict=True)})
+        rounding = 0.5 / task.model.codes.half_range[c] * whole
+        for cell, sign in ((up, 1), (down, -1)):
+            short = {asked: -sign / _HELD_BACK, wiring.earlier(c): sign / _HELD_BACK, ONE: 1 + rounding / _HELD_BACK}
+            wiring.assign(BEFORE, cell, short, low=0, high=1)
+        wiring.assign(BEFORE, rise, added, low=0)
+        wiring.assign(BEFORE, fall, added, high=0)
+        wiring.assign(BEFORE, integral, {(rise, up): 1.0, (fall, down): 1.0}, {integral: 1.0}, low=-1, high=1)
+        wiring.assign(AFTER, asked, wiring.assign(AFTER, code, {code: 1.0, integral: 1.0}))
 
 
 def trim_gains(task: Task, inputs: Inputs, law: Array, whole: bool, rng: np.random.Generator) -> Array | None:
@@ -133,8 +144,8 @@ def trim_gains(task: Task, inputs: Inputs, law: Array, whole: bool, rng: np.rand
         return None
     direction = -np.linalg.pinv((settled[1:] - settled[0]).T * weights[:, None] / _NUDGE, rcond=0.02) * weights
     speeds = np.r_[0, np.geomspace(0.5 / steps, 0.3, LANES - 1)]
-    wiring = inputs.wiring(True)
-    write_trim(wiring, task, speeds[:, None, None] * direction)
+    wiring = inputs.wiring(True, depth=1)
+    write_trim(wiring, task, speeds[:, None, None] * direction, whole)
     starts = np.vstack([nearest, nearest, rng.choice(task.starts, 4)])
     loads = SETTINGS.load * np.outer([1, -1, 0, 0, 0, 0], np.ones(codes))
     distances = task.distances(run(wiring.policy("gated", LANES, np.tile(law, (LANES, 1))), starts, loads))

@@ -92,9 +92,11 @@ class Improvement:
         if self._continuous and not task.model.dynamics.used_taps:  # slow levels find what brief noise cannot
             excitation = Excitation(1.0, (), exploration.longest_hold(self._seen))
         guard = Regulator(OperatingPoint(task)) if self._limited else None
-        wiring = inputs.wiring(simulated=False, depth=guard.depth if guard else 0)
-        for each in (bare, wiring) if trim is not None else ():
-            gated.write_trim(each, task, trim)  # type: ignore[arg-type]
+        wiring = inputs.wiring(simulated=False, depth=guard.depth if guard else int(trim is not None))
+        if trim is not None:
+            bare = inputs.wiring(simulated=True, depth=1)
+            for each in (bare, wiring):
+                gated.write_trim(each, task, trim, self._whole)
         self.simulated = bare.policy("gated", 2, laws)
         if guard:
             caution, gentle = exploration.for_loop(guard.point, self._seen, self._rest)
