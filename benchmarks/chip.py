@@ -15,14 +15,21 @@ import numpy as np
 import fewtrial as ft
 from benchmarks.chip_avr import HERTZ, run_on_avr
 from benchmarks.chip_builds import HostController, run_on_chip
+from benchmarks.loop_plants import LOOPS, Loop, LoopEnv, lags
 
 SWING_UP = "fewtrial/PendulumSwingUp-v0"
+PLANTS = {
+    "oven": LOOPS["oven"],
+    "dead time 50": Loop((lags(1.0, 30, 8, dead=50),), 50, (30, 70), 0.1, 0.1, 400),
+}
 CASES = [
     ("Planner", "CartPole-v1", 1000, {}),
     ("Planner", "Pendulum-v1", 700, {}),
     ("Planner", "Acrobot-v1", 1500, {}),
     ("Planner", SWING_UP, 2000, {"angles": [0], "memory": ft.History()}),
     ("Planner", SWING_UP, 2000, {"angles": [0], "memory": ft.Reservoir()}),
+    ("Planner", "oven", 1200, {"track": {0: 1}}),
+    ("Planner", "dead time 50", 1600, {"track": {0: 1}, "limits": {0: (None, 90)}}),
     ("IBRL3", "CartPole-v1", 30_000, {}),
     ("IGMNQ", SWING_UP, 30_000, {"angles": [0], "memory": ft.History()}),
 ]
@@ -57,7 +64,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         header = Path(folder, "controller.h")
         for kind, task, steps, settings in CASES:
-            env = gym.make(task)
+            env = LoopEnv(PLANTS[task]) if task in PLANTS else gym.make(task)
             agent = getattr(ft, kind)(env.observation_space, env.action_space, seed=100, **settings)
             ft.train(agent, env, steps, seed=100)
             export = ft.export_c(agent, header)
@@ -67,6 +74,7 @@ def main():
             )
             python = ft.evaluate(agent, env, 20, seed=10_000).mean
             label = kind + (f", {type(agent.memory).__name__}" if agent.memory else "")
+            label += "".join(f", {option}=" for option in ("track", "limits") if option in settings)
             row = f"| {label} | {task} | {python:.2f} | {np.mean(totals):.2f} |"
             print(row, cost(export, seen[0], agent.actions.size), flush=True)
         if options.rig:
