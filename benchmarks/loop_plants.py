@@ -88,7 +88,10 @@ def faster(loop, factor):
     def scaled(polynomial):
         return tuple(np.array(polynomial) * float(factor) ** np.arange(len(polynomial))[::-1])
 
-    paths = tuple(replace(p, numerator=scaled(p.numerator), denominator=scaled(p.denominator), dead=p.dead * factor) for p in loop.paths)
+    paths = tuple(
+        replace(p, numerator=scaled(p.numerator), denominator=scaled(p.denominator), dead=p.dead * factor)
+        for p in loop.paths
+    )
     return replace(loop, paths=paths, hold=loop.hold * factor)
 
 
@@ -97,7 +100,9 @@ class Plant:
 
     def __init__(self, loop, rng, copies=1, gain=1.0):
         self.loop, self.rng, self.gain = loop, rng, gain
-        self.systems = [cont2discrete(tf2ss(path.numerator, path.denominator), 1.0)[:3] for path in loop.paths]
+        self.systems = [
+            cont2discrete(tf2ss(path.numerator, path.denominator), 1.0)[:3] for path in loop.paths
+        ]
         self.states = [np.zeros((copies, len(a))) for a, _, _ in self.systems]
         self.stem = np.full((copies, loop.size), 50.0)
         self.pipe = [0 * self.stem] * (1 + max(path.dead for path in loop.paths))
@@ -125,7 +130,10 @@ class Plant:
 def programme(loop, rng, steps):
     """Setpoints and loads, (steps, measurements) each. The load changes halfway between two setpoints."""
     count, t = steps // loop.hold + 2, np.arange(steps)
-    setpoints, loads = rng.uniform(*loop.setpoints, (count, loop.size)), rng.uniform(-loop.load, loop.load, (count, loop.size))
+    setpoints, loads = (
+        rng.uniform(*loop.setpoints, (count, loop.size)),
+        rng.uniform(-loop.load, loop.load, (count, loop.size)),
+    )
     loads[0] = 0
     return setpoints[t // loop.hold], loads[(t + loop.hold // 2) // loop.hold]
 

@@ -19,7 +19,9 @@ class PID:
     """
 
     def __init__(self, gains):
-        self.gain, self.integral_time, self.derivative_time, self.filter_time, self.weight = np.moveaxis(np.array(gains), -1, 0)
+        self.gain, self.integral_time, self.derivative_time, self.filter_time, self.weight = np.moveaxis(
+            np.array(gains), -1, 0
+        )
         self.sum = None
 
     def __call__(self, y, r):
@@ -29,7 +31,9 @@ class PID:
         self.sum = self.sum + self.gain * (r - y) / self.integral_time
         wanted = self.sum + self.gain * (self.weight * r - y - self.derivative_time * self.slope)
         action = np.clip(wanted, 0, 100)
-        self.sum = self.sum + (action - wanted) / np.maximum(np.sqrt(self.integral_time * np.maximum(self.derivative_time, self.integral_time / 10)), 1)
+        self.sum = self.sum + (action - wanted) / np.maximum(
+            np.sqrt(self.integral_time * np.maximum(self.derivative_time, self.integral_time / 10)), 1
+        )
         return action
 
 
@@ -42,7 +46,11 @@ def trial(loop, make_controller, seeds, copies=1):
         for setpoint, load in zip(setpoints, loads, strict=True):
             action = control(plant.sense(), setpoint)
             plant.step(action, load)
-            figures += np.array([np.abs(plant.true - setpoint), np.abs(action - last)]).mean(axis=2) / steps / len(seeds)
+            figures += (
+                np.array([np.abs(plant.true - setpoint), np.abs(action - last)]).mean(axis=2)
+                / steps
+                / len(seeds)
+            )
             last = action
     return figures
 
@@ -73,13 +81,27 @@ def best_pid(loop):
 
     def gains(x):
         x = x.T.reshape(-1, loop.size, 5)
-        return np.concatenate([np.exp(x[..., :4]) * np.c_[usual[:, :2], np.ones((loop.size, 2))], x[..., 4:]], axis=-1)
+        return np.concatenate(
+            [np.exp(x[..., :4]) * np.c_[usual[:, :2], np.ones((loop.size, 2))], x[..., 4:]], axis=-1
+        )
 
     def errors(x):
         return trial(loop, lambda: PID(gains(x)), range(3), x.shape[1])[0]
 
     bounds = [(-4, 3), (-3, 3), (-3, 4), (-3, 3), (0, 1.5)] * loop.size
-    return gains(differential_evolution(errors, bounds, popsize=24, maxiter=50 * loop.size, tol=1e-3, vectorized=True, updating="deferred", polish=False, rng=0).x[:, None])[0].tolist()
+    return gains(
+        differential_evolution(
+            errors,
+            bounds,
+            popsize=24,
+            maxiter=50 * loop.size,
+            tol=1e-3,
+            vectorized=True,
+            updating="deferred",
+            polish=False,
+            rng=0,
+        ).x[:, None]
+    )[0].tolist()
 
 
 def references(name):

@@ -31,7 +31,10 @@ def open_loop_log(loop, rows, seed):
     plant, (action, left) = Plant(loop, rng), np.zeros((2, loop.size))
     for _ in range(rows):
         due = left <= 0
-        action, left = np.where(due, rng.uniform(10, 90, loop.size), action), np.where(due, rng.uniform(0.1, 0.5, loop.size) * loop.hold, left) - 1
+        action, left = (
+            np.where(due, rng.uniform(10, 90, loop.size), action),
+            np.where(due, rng.uniform(0.1, 0.5, loop.size) * loop.hold, left) - 1,
+        )
         table.append(np.r_[plant.sense()[0], action])
         plant.step(action[None])
     names = [f"{kind}{j}" for kind in "yu" for j in range(loop.size)]
@@ -44,11 +47,15 @@ def agents(loop, way, checkpoints, seed):
         for rows in checkpoints:
             (log, state, action), started = open_loop_log(loop, rows, seed), time.process_time()
             limits = dict.fromkeys(action, (0, 100))
-            agent = ft.fit(log, state=state, action=action, time=None, period=1, track=state, limits=limits, seed=seed)[0]
+            agent = ft.fit(
+                log, state=state, action=action, time=None, period=1, track=state, limits=limits, seed=seed
+            )[0]
             yield agent, time.process_time() - started
         return
     env, seconds = LoopEnv(loop), 0.0
-    agent = ft.Planner(env.observation_space, env.action_space, track=env.track if way == "track" else None, seed=seed)
+    agent = ft.Planner(
+        env.observation_space, env.action_space, track=env.track if way == "track" else None, seed=seed
+    )
     training = fastest_loop(agent, env, seed)
     for steps in checkpoints:
         started = time.process_time()
@@ -65,22 +72,32 @@ def main():
     parser.add_argument("--loops", nargs="+", default=["held-out"])
     parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1010), metavar=("FIRST", "END"))
     options = parser.parse_args()
-    names = [name for each in options.loops for name in {"tuning": TUNING, "held-out": HELD_OUT}.get(each, [each])]
+    names = [
+        name for each in options.loops for name in {"tuning": TUNING, "held-out": HELD_OUT}.get(each, [each])
+    ]
     warnings.simplefilter("ignore")
     list(agents(LOOPS["motor"], options.way, [200], 0))  # to compile
     rows, ratios = [], []
     for name in names:
         loop = LOOPS[name]
-        (best, best_travel), (usual, _) = (trial(loop, lambda each=each: PID([each]), TESTS)[:, 0] for each in references(name))
+        (best, best_travel), (usual, _) = (
+            trial(loop, lambda each=each: PID([each]), TESTS)[:, 0] for each in references(name)
+        )
         runs = np.array([
             [[*trial(loop, lambda agent=agent: controller_of(agent), TESTS)[:, 0], cpu] for agent, cpu in agents(loop, options.way, options.steps, seed)]
             for seed in range(*options.seeds)
         ])  # fmt: skip
         error, travel, cpu = np.median(runs, axis=0).T
-        ratios.append(np.c_[error / best, runs[..., 0].max(axis=0) / best, error / usual, travel / best_travel, cpu].ravel())
+        ratios.append(
+            np.c_[
+                error / best, runs[..., 0].max(axis=0) / best, error / usual, travel / best_travel, cpu
+            ].ravel()
+        )
         rows.append([name, f"{best:.3g}", f"{best_travel:.2g}", *(f"{each:.2f}" for each in ratios[-1])])
     rows.append(["Geometric mean", "", "", *(f"{each:.2f}" for each in np.exp(np.log(ratios).mean(axis=0)))])
-    columns = [f"{title} {steps}" for steps in options.steps for title in ("/PID", "worst", "/PI", "travel", "CPU s")]
+    columns = [
+        f"{title} {steps}" for steps in options.steps for title in ("/PID", "worst", "/PI", "travel", "CPU s")
+    ]
     print(text_table(["Loop", "PID's error", "travel", *columns], rows))
 
 

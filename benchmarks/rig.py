@@ -11,9 +11,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from fewtrial.agents.planner.questions import predict
 
 import fewtrial as ft
-from fewtrial.agents.planner.questions import predict
 
 NAMES = ("energy_shaping", "sac", "ddp")
 PERIOD, AHEAD, HOLD = 0.04, 10, 50  # seconds, then steps

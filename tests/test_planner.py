@@ -1,12 +1,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from fewtrial.agents.planner.coordinates import Coordinates
+from fewtrial.agents.planner.regression import Basis, fit_boundary, fit_sparse
 
 import fewtrial as ft
-from fewtrial.agents.planner.coordinates import Coordinates
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.experience import CAPACITY
-from fewtrial.agents.planner.regression import Basis, fit_boundary, fit_sparse
 from fewtrial.evaluation import play
 from tests.toys import Tipping, make, own_loop, saved_state, seeded
 

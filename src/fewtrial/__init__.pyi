@@ -14,13 +14,13 @@ from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .experiments.results import SweepResults as SweepResults
 from .experiments.sweep import sweep as sweep
+from .models.model import Model as Model
 from .report.page import write_report as write_report
 from .report.plots import plot_episode as plot_episode
 from .report.plots import plot_learning_curve as plot_learning_curve
 from .report.plots import plot_prediction as plot_prediction
 from .report.policy_map import plot_policy as plot_policy
 from .report.recording import record as record
-from .models.model import Model as Model
 from .signals import Signal as Signal
 from .signals import Signals as Signals
 from .storage import load as load
@@ -31,10 +31,10 @@ from .training import train as train
 __version__: str
 __all__: list[str]
 from .agents.planner.agent import Planner as Planner
-from .export.header import ExportReport as ExportReport
-from .export.header import export_c as export_c
 from .agents.planner.loops.margins import Margins as Margins
 from .agents.planner.verdict import Verdict as Verdict
+from .export.header import ExportReport as ExportReport
+from .export.header import export_c as export_c
 from .fitting.controllers import fit as fit
 from .fitting.identifying import identify as identify
 from .fitting.report import FitReport as FitReport

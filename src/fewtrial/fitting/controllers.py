@@ -93,10 +93,19 @@ def fit(
         header=header,
     )
     measured, driven, size = list(columns.state), list(columns.action), len(columns.observed)
-    period, effort = period if period is None else real("period", period, 1e-6, 1e6), real("effort", effort, 0.01, 1000)
-    tracked = [measured.index(one_of("column to track", str(name), measured)) for name in np.ravel(track).tolist()]
-    if (reward is not None) == (goal is not None or bool(tracked)) and (reward is not None or failure is None):
-        raise ValueError("Say what to aim for: columns to track, a goal or a reward, or else a failure column to avoid")
+    period, effort = (
+        period if period is None else real("period", period, 1e-6, 1e6),
+        real("effort", effort, 0.01, 1000),
+    )
+    tracked = [
+        measured.index(one_of("column to track", str(name), measured)) for name in np.ravel(track).tolist()
+    ]
+    if (reward is not None) == (goal is not None or bool(tracked)) and (
+        reward is not None or failure is None
+    ):
+        raise ValueError(
+            "Say what to aim for: columns to track, a goal or a reward, or else a failure column to avoid"
+        )
     if len(set(tracked)) < len(tracked):
         raise ValueError(f"track names a column twice: {track!r}")
     target = None if goal is None else _by_name("goal", goal, measured, ())
@@ -104,16 +113,27 @@ def fit(
     if discrete and not np.isnan(bounds[len(measured) :]).all():
         raise ValueError("Discrete actions take the values in the logs, so they have no limits")
 
-    record = identifying.sampled(read(logs, columns, period), period, identifying.FOR_CONTROL, 0.0 if discrete else identifying.SMOOTHING)
+    record = identifying.sampled(
+        read(logs, columns, period),
+        period,
+        identifying.FOR_CONTROL,
+        0.0 if discrete else identifying.SMOOTHING,
+    )
     steps, tally = record.steps, record.tally
     applied = steps.logged[:, size:]
     agent = Planner(
         gym.spaces.Box(-np.inf, np.inf, (size + len(tracked),), np.float64),
-        actions.discrete(applied, driven) if discrete else actions.continuous(record.action_range, bounds[len(measured) :]),
+        actions.discrete(applied, driven)
+        if discrete
+        else actions.continuous(record.action_range, bounds[len(measured) :]),
         goal=None if target is None else [*target, *[None] * (size + len(tracked) - len(target))],
         track={j: size + k for k, j in enumerate(tracked)},
         reward=reward if callable(reward) else None,
-        limits={j: tuple(np.where(np.isnan(pair), None, pair)) for j, pair in enumerate(bounds[: len(measured)]) if not np.isnan(pair).all()},  # type: ignore[call-overload]
+        limits={
+            j: tuple(np.where(np.isnan(pair), None, pair))
+            for j, pair in enumerate(bounds[: len(measured)])
+            if not np.isnan(pair).all()
+        },  # type: ignore[call-overload]
         disturbances=range(len(measured), size),
         smoothness=smoothness,
         memory=memory,
@@ -148,7 +168,9 @@ def fit(
         verdict=verdict,
         goal_covered=verdict.covered if aimed else None,
         goal_held=verdict.ok if aimed else None,
-        goal_error={measured[j]: error for j, error in enumerate(verdict.errors) if error is not None} if aimed else None,
+        goal_error={measured[j]: error for j, error in enumerate(verdict.errors) if error is not None}
+        if aimed
+        else None,
     )
 
 
@@ -164,8 +186,13 @@ def _by_name(role: str, given: Mapping[str, Any], names: list[str], shape: tuple
         raise TypeError(f"{role} must be a dict by column name, such as {{{names[0]!r}: ...}}, not {given!r}")
     values = np.full((len(names), *shape), np.nan)
     for name, value in given.items():
-        open_ended = [np.nan if shape and each in (None, np.inf, -np.inf) else each for each in np.ravel(value).tolist()]
-        numbers = [each if each is np.nan and shape else real(f"The {role} of {name!r}", each, -1e30, 1e30) for each in open_ended]
+        open_ended = [
+            np.nan if shape and each in (None, np.inf, -np.inf) else each for each in np.ravel(value).tolist()
+        ]
+        numbers = [
+            each if each is np.nan and shape else real(f"The {role} of {name!r}", each, -1e30, 1e30)
+            for each in open_ended
+        ]
         if np.shape(value) != shape or (shape and numbers[0] >= numbers[1]):
             raise ValueError(
                 f"The {role} of {name!r} must be {'low, then high' if shape else 'one number'}, not {value!r}"

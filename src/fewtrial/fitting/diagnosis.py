@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from fewtrial.fitting.thinning import Turns, neighbours, radians, standardised
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.logs.sampling.resampling import Steps
 from fewtrial.models.model import Model
 from fewtrial.models.responses import gain_doubts
 from fewtrial.signals import Signals
-from fewtrial.kernels.compiler.jit import Array
-from fewtrial.logs.sampling.resampling import Steps
-from fewtrial.fitting.thinning import Turns, neighbours, radians, standardised
 
 _QUERIES = 2000
 _EXPLAINED = 0.02  # of the action's standard deviation
@@ -38,7 +38,9 @@ def check_excitation(steps: Steps, signals: Signals) -> list[str]:
         action, others = steps.logged[:, size + i], np.delete(steps.logged, size + i, axis=1)
         surprises = _surprises(action, others, signals.turns, steps.position) if np.ptp(action) else 1.0
         if surprises < _FIXED:
-            raise ValueError(f"The action {name!r} is a fixed function of {inputs}, so its effect cannot be learned. {advice}")
+            raise ValueError(
+                f"The action {name!r} is a fixed function of {inputs}, so its effect cannot be learned. {advice}"
+            )
         if surprises < _NEARLY_FIXED:
             cautions.append(
                 f"The action {name!r} is nearly a fixed function of {inputs}, so its effect cannot be "
@@ -80,7 +82,9 @@ def check_effects(model: Model) -> list[str]:
         own = np.flatnonzero(codes.entries == i)
         # Slopes say little of a plant that is far from linear, so there any term of the action counts.
         doubt = min((value for (_, j), value in doubts.items() if j in own), default=np.inf)
-        if not any(tap.input in own for tap in model.dynamics.used_taps) or (model.dynamics.is_linear and doubt > _UNKNOWN):
+        if not any(tap.input in own for tap in model.dynamics.used_taps) or (
+            model.dynamics.is_linear and doubt > _UNKNOWN
+        ):
             idle.append(
                 f"The action {signal.name!r} shows no effect on the state, so its effect cannot be learned from these "
                 "logs. Record a few large steps of it in open loop, each held until the measurements have answered"

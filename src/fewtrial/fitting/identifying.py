@@ -34,7 +34,7 @@ class Pacing(NamedTuple):
     aim: tuple[float, float]
 
 
-FOR_MODEL, FOR_CONTROL = Pacing((1000, 60), (150, 25)), Pacing((80, 25), (40, 12))
+FOR_MODEL, FOR_CONTROL = Pacing((1500, 60), (150, 25)), Pacing((60, 25), (25, 12))
 
 
 def identify(
@@ -67,7 +67,16 @@ def identify(
     The other options say how to read the logs, as for `ft.fit`.
     """
     spelling = {"time_unit": time_unit, "time_format": time_format, "decimal": decimal, "header": header}
-    columns = Columns.checked(state, action, disturbances=disturbances, angles=angles, time=time, episode=episode, failure=failure, **spelling)
+    columns = Columns.checked(
+        state,
+        action,
+        disturbances=disturbances,
+        angles=angles,
+        time=time,
+        episode=episode,
+        failure=failure,
+        **spelling,
+    )
     rng = np.random.default_rng(optional_seed(seed))
     record = sampled(logged.read(logs, columns, period), period, FOR_MODEL, SMOOTHING)
     codes = ActionCodes.of(*record.action_range.T)
@@ -78,7 +87,9 @@ def identify(
     return model
 
 
-def _fitted(signals: Signals, codes: ActionCodes, steps: Steps, rng: np.random.Generator, effort: str) -> Model:
+def _fitted(
+    signals: Signals, codes: ActionCodes, steps: Steps, rng: np.random.Generator, effort: str
+) -> Model:
     raw, setpoints = record_of(steps), len(signals.columns("setpoint"))
     features = Embedding(signals).features(np.pad(raw.measured, ((0, 0), (0, setpoints))))
     return identified(signals, codes, replace(raw, measured=features), rng, effort)
@@ -96,14 +107,21 @@ def sampled(logs: logged.Logs, period: float | None, pacing: Pacing, smoothing: 
     for _ in range(3 if period is None and logs.signals.period else 0):
         model = _glance(record, record.steps, ActionCodes.of(*record.action_range.T))
         found = responses(Slopes.typical(model.dynamics))
-        sizes = np.array([min((each.pace for each in found), default=0), max((each.dead_time for each in found), default=0)])
+        sizes = np.array(
+            [
+                min((each.quickness for each in found), default=0),
+                max((each.dead_time for each in found), default=0),
+            ]
+        )
         factor = min((sizes / pacing.aim).max(), len(record.steps.state) / 200)
         if np.all(sizes <= pacing.most) or factor < 2:
             break
         assert logs.signals.period and record.signals.period
         rows = factor * record.signals.period / logs.signals.period
         power = 10 ** math.floor(math.log10(rows))
-        record = logs.resample(logs.signals.period * power * max(k for k in (1, 2, 5) if k * power <= rows), smoothing)
+        record = logs.resample(
+            logs.signals.period * power * max(k for k in (1, 2, 5) if k * power <= rows), smoothing
+        )
     return record
 
 
@@ -113,20 +131,36 @@ def usable(record: logged.Record, steps: Steps, codes: ActionCodes) -> Steps:
     Only where the present state tells all can a step be judged alone. A plant with lags looks still throughout a
     dead time, and pushed at the end of it.
     """
-    steps = thinning.without(steps, ~thinning.varied_steps(steps, thinning.MOST_STEPS), "surplus", record.tally)
+    steps = thinning.without(
+        steps, ~thinning.varied_steps(steps, thinning.MOST_STEPS), "surplus", record.tally
+    )
     dynamics = _glance(record, steps, codes).dynamics
     if not dynamics.has_lags:
         moving = steps.take(~thinning.standstills(steps))
-        record.tally.warnings += diagnosis.check_excitation(moving.take(thinning.varied_steps(moving, thinning.EXAMINED)), record.signals)
-    return steps if dynamics.has_lags or dynamics.hidden else thinning.cleaned(steps, record.signals.turns, record.tally)
+        record.tally.warnings += diagnosis.check_excitation(
+            moving.take(thinning.varied_steps(moving, thinning.EXAMINED)), record.signals
+        )
+    return (
+        steps
+        if dynamics.has_lags or dynamics.hidden
+        else thinning.cleaned(steps, record.signals.turns, record.tally)
+    )
 
 
 def modelled(signals: Signals, codes: ActionCodes, steps: Steps, rng: np.random.Generator) -> Model:
     """`signals` may end in setpoints, which the steps lack. Sensors get back the noise that smoothing took."""
     model = _fitted(signals, codes, steps, rng, "thorough")
-    equations, embedding, some = model.dynamics, model.embedding, slice(None, None, 1 + len(steps.state) // 20_000)
+    equations, embedding, some = (
+        model.dynamics,
+        model.embedding,
+        slice(None, None, 1 + len(steps.state) // 20_000),
+    )
     size = steps.state.shape[1]
     removed: Array = np.zeros(embedding.size)
-    removed[embedding.column[:size]] = (1.48 * np.median(np.abs(steps.logged[some, :size] - steps.state[some]), axis=0) * embedding.radians[:size]) ** 2
+    removed[embedding.column[:size]] = (
+        1.48
+        * np.median(np.abs(steps.logged[some, :size] - steps.state[some]), axis=0)
+        * embedding.radians[:size]
+    ) ** 2
     sensors = equations.sensors + (removed / model.coordinates.scale**2)[equations.frame.channels[:, 0]]
     return replace(model, dynamics=replace(equations, sensors=sensors))

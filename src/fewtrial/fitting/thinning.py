@@ -34,7 +34,11 @@ def varied_steps(steps: Steps, most: int) -> Array:
 def cleaned(steps: Steps, angles: Turns, tally: Tally) -> Steps:
     """Without standstills and pushes. A long record is left to outweigh its pushes."""
     steps = without(steps, standstills(steps), "standstill", tally)
-    return steps if len(steps.state) > EXAMINED else without(steps, pushes(steps, angles), "push or glitch", tally)
+    return (
+        steps
+        if len(steps.state) > EXAMINED
+        else without(steps, pushes(steps, angles), "push or glitch", tally)
+    )
 
 
 def unmixed(steps: Steps, tally: Tally) -> Steps:

@@ -101,5 +101,8 @@ def read(logs: Any, columns: Columns, period: float | None = None) -> Logs:
         raise ValueError(tally.warnings[0])
     if columns.time is not None:
         # Rounding drops what jitter adds to a mean; steps still begin on rows.
-        period = float(f"{max((rows.interval for rows in parts), default=period or 1):.4g}")
+        mean = max((rows.interval for rows in parts), default=period or 1)
+        period = min(
+            (float(f"{mean:.{digits}g}") for digits in (3, 9)), key=lambda each: abs(each / mean - 1) > 2e-4
+        )
     return Logs(signals.at_period(period), parts, count, tally)

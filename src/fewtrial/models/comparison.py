@@ -35,12 +35,20 @@ class Comparison:
     @property
     def fit(self) -> dict[str, float]:
         """1 less the error over the measurement's standard deviation: 1 is exact, and 0 no better than the mean."""
-        spreads = self.measured[np.isfinite(self.predicted[:, 0])].std(axis=0)[self.signals.columns("measured")]
-        return {name: 1 - error / (spread or np.nan) for (name, error), spread in zip(self.rms.items(), spreads.tolist(), strict=True)}
+        spreads = self.measured[np.isfinite(self.predicted[:, 0])].std(axis=0)[
+            self.signals.columns("measured")
+        ]
+        return {
+            name: 1 - error / (spread or np.nan)
+            for (name, error), spread in zip(self.rms.items(), spreads.tolist(), strict=True)
+        }
 
     def __str__(self) -> str:
         units = {each.name: each.unit for each in self.signals.observations}
-        parts = [f"{name} {f'{error:.3g} {units[name]}'.strip()} (fit {self.fit[name]:.0%})" for name, error in self.rms.items()]
+        parts = [
+            f"{name} {f'{error:.3g} {units[name]}'.strip()} (fit {self.fit[name]:.0%})"
+            for name, error in self.rms.items()
+        ]
         return f"Free-run error over {np.isfinite(self.predicted[:, 0]).sum():,} steps: {', '.join(parts)}."
 
     def plot(self, axes: Any = None) -> Any:
@@ -72,17 +80,27 @@ def compare(model: "Model", logs: Any, start: int, options: dict[str, Any]) -> C
 
     signals, embedding, start = model.signals, model.embedding, whole("start", start, 1)
     order = signals.columns("measured") + signals.columns("disturbance")
-    state, disturbances = ([signals.observations[j].name for j in signals.columns(role)] for role in ("measured", "disturbance"))
+    state, disturbances = (
+        [signals.observations[j].name for j in signals.columns(role)] for role in ("measured", "disturbance")
+    )
     angles = {each.name: each.turn for each in signals.observations if each.turn and not each.unit}
-    columns = Columns.checked(state, [each.name for each in signals.actions], disturbances=disturbances, angles=angles, **options)
-    columns = replace(columns, units={each.name: each.unit for each in signals.observations + signals.actions if each.unit})
+    columns = Columns.checked(
+        state, [each.name for each in signals.actions], disturbances=disturbances, angles=angles, **options
+    )
+    columns = replace(
+        columns, units={each.name: each.unit for each in signals.observations + signals.actions if each.unit}
+    )
     logged = record_of(load(logs, columns, signals.period, smoothing=0).steps)
     rows = np.zeros((len(logged), len(signals.observations)))
     rows[:, order] = logged.measured
     record = model.standardised(Record(embedding.features(rows), logged.inputs, logged.bounds))
     lengths = record.left * (record.age == start - 1)
     if not lengths.any():
-        raise ValueError(f"No unbroken run of the logs is longer than the {start} rows that start the model; give a smaller start")
+        raise ValueError(
+            f"No unbroken run of the logs is longer than the {start} rows that start the model; give a smaller start"
+        )
     predicted = np.full(rows.shape, np.nan)
-    predicted[predicted_rows(lengths)[0]] = model.observations(Runner(model.dynamics, record).paths(lengths)[..., 0])
+    predicted[predicted_rows(lengths)[0]] = model.observations(
+        Runner(model.dynamics, record).paths(lengths)[..., 0]
+    )
     return Comparison(signals, rows, predicted)

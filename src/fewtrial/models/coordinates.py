@@ -25,7 +25,9 @@ class Coordinates:
         circles = list(known_angles)
         centre[np.ravel(circles).astype(int)], scale[np.ravel(circles).astype(int)] = 0.0, 1.0
         free = [j for j in np.flatnonzero(spread > 0).tolist() if j not in np.ravel(circles)]
-        for i, j, middle, radii in _circles((features[:: 1 + len(features) // 8000] - centre)[:, free] / scale[free]):
+        for i, j, middle, radii in _circles(
+            (features[:: 1 + len(features) // 8000] - centre)[:, free] / scale[free]
+        ):
             pair = [free[i], free[j]]
             centre[pair] += middle * scale[pair]
             scale[pair] *= radii

@@ -87,7 +87,9 @@ class Equations:
     taps: tuple[Tap, ...]  # they begin with each code as it is, without delay
     saturations: tuple[Saturation, ...]
     terms: tuple[tuple[Term, ...], ...]  # for each channel
-    members: Array  # (MEMBERS, all terms): the best coefficients, and then others that the data leaves plausible
+    members: (
+        Array  # (MEMBERS, all terms): the best coefficients, and then others that the data leaves plausible
+    )
     process: Array  # for each channel, the variance that a step adds
     sensors: Array  # for each of the frame's channels, the variance of its measurement
     stopped: bool = False  # whether the frame's stops hold the state back
@@ -132,7 +134,11 @@ class Equations:
 
     @property
     def used_taps(self) -> list[Tap]:
-        saturated = {each.variable for k, each in enumerate(self.saturations, self.size + len(self.taps)) if k in self.variables}
+        saturated = {
+            each.variable
+            for k, each in enumerate(self.saturations, self.size + len(self.taps))
+            if k in self.variables
+        }
         return [tap for k, tap in enumerate(self.taps, self.size) if k in self.variables | saturated]
 
     @property
@@ -147,7 +153,9 @@ class Equations:
     def is_linear(self) -> bool:
         """But for the bends of its taps."""
         limit = self.size + len(self.taps)
-        return not self.frame.has_angles and all(len(term) < 2 and max(term, default=0) < limit for _, term in self.entries)
+        return not self.frame.has_angles and all(
+            len(term) < 2 and max(term, default=0) < limit for _, term in self.entries
+        )
 
     def hidden_channels(self, kind: str) -> list[int]:
         return [c for c, each in enumerate(self.hidden, len(self.frame.channels)) if each.kind == kind]
@@ -166,7 +174,9 @@ class Equations:
         """All the variables, (rows, variables), from the states and the taps before their bends."""
         bends = np.array([tap.bend for tap in self.taps])
         plain = np.hstack([states, bent(taps, bends)])
-        saturated = [np.clip((plain[:, [j]] - middle) / width, -1, 1) for j, middle, width in self.saturations]
+        saturated = [
+            np.clip((plain[:, [j]] - middle) / width, -1, 1) for j, middle, width in self.saturations
+        ]
         return np.hstack([plain, *saturated, self.frame.coverage.gates(states)])
 
     def sums(self, polynomials: Any, first_row: int, unclipped: bool = False) -> Sums:
@@ -186,7 +196,9 @@ class Equations:
         terms = [term for each in polynomials for term in each]
         rows = [1 + t[0] if unclipped and len(t) == 1 and t[0] < self.size else place(t) for t in terms]
         bounds = np.cumsum([0, *map(len, polynomials)])
-        return Sums(np.array(products, np.uint32).reshape(-1, 3), bounds.astype(np.uint32), np.array(rows, np.uint32))
+        return Sums(
+            np.array(products, np.uint32).reshape(-1, 3), bounds.astype(np.uint32), np.array(rows, np.uint32)
+        )
 
     def program(self, dtype: Any) -> tuple[Program, int]:
         """The equations for kernels of this precision, and how many rows of `values` they need."""
@@ -200,7 +212,9 @@ class Equations:
             taps=np.array([tap[:2] for tap in self.taps], np.int64).reshape(-1, 2),
             bends=np.array([tap.bend for tap in self.taps], dtype),
             saturated=np.array([1 + self.size + each.variable for each in self.saturations], np.uint32),
-            knees=np.array([(each.middle, 1 / each.width) for each in self.saturations], dtype).reshape(-1, 2),
+            knees=np.array([(each.middle, 1 / each.width) for each in self.saturations], dtype).reshape(
+                -1, 2
+            ),
             rates=np.array([(c, each.of) for c, each in rates], np.int64).reshape(-1, 2),
             rate_units=np.array([each.unit for _, each in rates], dtype),
             means=np.ascontiguousarray(coverage.means, dtype),

@@ -22,12 +22,16 @@ MARGIN = 0.3  # how far the model's box reaches beyond the data, as a share of i
 _PILED = 0.01  # the share of rows at a column's very extreme from which that may be a stop
 
 
-def _frame(signals: Signals, coordinates: Coordinates, codes: int, z: Array, rng: np.random.Generator) -> Frame:
+def _frame(
+    signals: Signals, coordinates: Coordinates, codes: int, z: Array, rng: np.random.Generator
+) -> Frame:
     embedding, ends = Embedding(signals), np.array([z.min(axis=0), z.max(axis=0)])
     outward = np.array([[-1.0], [1.0]])
     box = np.where(coordinates.in_angle, outward, ends + MARGIN * outward * np.ptp(ends, axis=0))
     # A level that the record begins at may be no more than where it rested.
-    piled = np.array([(z == end).mean(axis=0) > _PILED for end in ends]) & (z[0] != ends) & ~coordinates.in_angle
+    piled = (
+        np.array([(z == end).mean(axis=0) > _PILED for end in ends]) & (z[0] != ends) & ~coordinates.in_angle
+    )
     roles = np.repeat([each.role for each in signals.observations], 1 + embedding.is_angle)
     return Frame(
         channels=coordinates.channels,
@@ -41,7 +45,12 @@ def _frame(signals: Signals, coordinates: Coordinates, codes: int, z: Array, rng
 
 
 def identified(
-    signals: Signals, codes: ActionCodes, raw: Record, rng: np.random.Generator, effort: str, lagging: bool = False
+    signals: Signals,
+    codes: ActionCodes,
+    raw: Record,
+    rng: np.random.Generator,
+    effort: str,
+    lagging: bool = False,
 ) -> Model:
     """The model of a record of features and actions.
 
@@ -52,7 +61,9 @@ def identified(
     """
     embedding = Embedding(signals)
     if embedding.size > MAX_FEATURES:
-        raise ValueError(f"A model takes up to {MAX_FEATURES} columns, an angle counting twice, not {embedding.size}")
+        raise ValueError(
+            f"A model takes up to {MAX_FEATURES} columns, an angle counting twice, not {embedding.size}"
+        )
     with one_thread():
         coordinates = Coordinates.fit(raw.measured, embedding.pairs)
         z, inputs = coordinates.standardise(raw.measured), codes.encode(raw.inputs)
@@ -65,4 +76,12 @@ def identified(
             selection = Selection(frame, record, rng, not codes.categorical, effort == "thorough")
             equations, held_out = selection.chosen(lagging)
             evidence = Evidence.of(selection.turns, held_out) if effort == "thorough" else None
-        return Model(signals, codes, coordinates, equations, Habit.fit(z[rows], inputs[rows]), len(record.steps), evidence)
+        return Model(
+            signals,
+            codes,
+            coordinates,
+            equations,
+            Habit.fit(z[rows], inputs[rows]),
+            len(record.steps),
+            evidence,
+        )

@@ -12,7 +12,10 @@ _DELAY_GAIN = 0.7  # a delay is tried if it leaves less than this share of the s
 
 def is_exact(regression: Regression) -> bool:
     """Are the residuals so small that nothing can be missing?"""
-    residuals, changes = (each[regression.usable][:, regression.frame.sensed] for each in (regression.residuals, regression.changes))
+    residuals, changes = (
+        each[regression.usable][:, regression.frame.sensed]
+        for each in (regression.residuals, regression.changes)
+    )
     return bool(np.all((residuals**2).mean(axis=0) <= (UNEXPLAINED / 4) ** 2 * changes.var(axis=0) + 1e-24))
 
 
@@ -20,7 +23,10 @@ def unexplained(regression: Regression) -> list[int]:
     """The channels whose residuals add up over several steps, as a sensor's noise does not."""
     if is_exact(regression):
         return []
-    residuals, found = regression.residuals[:, regression.frame.sensed], np.zeros(len(regression.frame.sensed), bool)
+    residuals, found = (
+        regression.residuals[:, regression.frame.sensed],
+        np.zeros(len(regression.frame.sensed), bool),
+    )
     single = (residuals[regression.usable] ** 2).mean(axis=0)
     changes = regression.changes[:, regression.frame.sensed]
     for steps in (4, 16, 64):
@@ -34,7 +40,9 @@ def unexplained(regression: Regression) -> list[int]:
 def moves(record: Record) -> float:
     """About how often the inputs crossed their range, at a pace that a plant can feel: 1 for a single step."""
     blocks = np.array([each.mean(axis=0) for each in np.array_split(record.inputs, min(len(record), 128))])
-    travel = np.abs(np.diff(blocks, axis=0)).sum(axis=0) / (np.ptp(record.inputs, axis=0) / 4 + 0.75 * np.ptp(blocks, axis=0) + 1e-12)
+    travel = np.abs(np.diff(blocks, axis=0)).sum(axis=0) / (
+        np.ptp(record.inputs, axis=0) / 4 + 0.75 * np.ptp(blocks, axis=0) + 1e-12
+    )
     return float(max(travel.max(initial=0), 1.0))
 
 
@@ -47,18 +55,26 @@ def velocities(regression: Regression) -> set[int]:
     levels = regression.states[:, frame.channels[plain, 0]] + regression.changes[:, plain] / 2
     with np.errstate(all="ignore"):
         both = np.corrcoef(pooling @ regression.changes[:, frame.sensed], pooling @ levels, rowvar=False)
-    pairs = [(frame.sensed[i], plain[k]) for i, k in np.argwhere(np.abs(both[: len(frame.sensed), len(frame.sensed) :]) > 0.85)]
+    pairs = [
+        (frame.sensed[i], plain[k])
+        for i, k in np.argwhere(np.abs(both[: len(frame.sensed), len(frame.sensed) :]) > 0.85)
+    ]
     return {int(c) for pair in pairs if pair[0] != pair[1] for c in pair}
 
 
 def best_delays(regression: Regression, channels: list[int], longest: int) -> tuple[int, ...]:
     """Each input's dead time, by linear regression on these channels. Empty if none would help."""
     record, rated = regression.record, bool(regression.structure.rates)
-    pooling = regression.rate_pooling() if rated else regression.pooling(np.ones(4 if len(record) > 100 else 1))
+    pooling = (
+        regression.rate_pooling() if rated else regression.pooling(np.ones(4 if len(record) > 100 else 1))
+    )
     pooling = pooling[:: 1 + pooling.shape[0] // 3000]
     if pooling.shape[0] < 3 * (regression.states.shape[1] + record.inputs.shape[1]):
         return ()
-    targets, own = pooling @ regression.changes[:, channels], pooling @ np.c_[np.ones(len(record)), regression.states]
+    targets, own = (
+        pooling @ regression.changes[:, channels],
+        pooling @ np.c_[np.ones(len(record)), regression.states],
+    )
     lagged = [pooling @ record.earlier(u, np.arange(longest + 1)) for u in record.inputs.T]
     delays, gain = [0] * len(lagged), 1.0
     for k, candidates in enumerate(lagged):

@@ -49,7 +49,9 @@ class Slopes:
     by_tap: Array
 
     @classmethod
-    def at(cls, equations: Equations, state: Array, inputs: Array, member: int = 0, reach: float = 1e-5) -> "Slopes":
+    def at(
+        cls, equations: Equations, state: Array, inputs: Array, member: int = 0, reach: float = 1e-5
+    ) -> "Slopes":
         """Over a wide `reach`, they are the mean slopes that far to each side, which passes over dry friction."""
         count, taps = len(equations.channels), inputs[[tap.input for tap in equations.taps]]
         steps = reach * np.eye(count + len(taps))
@@ -64,10 +66,19 @@ class Slopes:
         """Around the middle of the data."""
         state = equations.box.mean(axis=0)
         i, j = equations.channels[equations.channels[:, 1] >= 0].T
-        angles = np.angle((equations.frame.coverage.means[:, i] + 1j * equations.frame.coverage.means[:, j]).sum(axis=0))
+        angles = np.angle(
+            (equations.frame.coverage.means[:, i] + 1j * equations.frame.coverage.means[:, j]).sum(axis=0)
+        )
         state[i], state[j] = np.cos(angles), np.sin(angles)
-        state[equations.channels[equations.hidden_channels("rate") + equations.hidden_channels("load"), 0]] = 0
-        return cls.at(equations, state, np.r_[np.zeros(equations.frame.codes), state[equations.frame.disturbances]], reach=0.5)
+        state[
+            equations.channels[equations.hidden_channels("rate") + equations.hidden_channels("load"), 0]
+        ] = 0
+        return cls.at(
+            equations,
+            state,
+            np.r_[np.zeros(equations.frame.codes), state[equations.frame.disturbances]],
+            reach=0.5,
+        )
 
     @cached_property
     def by_input(self) -> Array:
@@ -97,7 +108,9 @@ class Slopes:
         left[:, 0] += self.drift
         weights = 1 / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-12)
         design = slopes[:, free] * weights
-        result[free] = -np.linalg.solve(design.T @ design + 1e-9 * np.eye(len(free)), design.T @ (left * weights))
+        result[free] = -np.linalg.solve(
+            design.T @ design + 1e-9 * np.eye(len(free)), design.T @ (left * weights)
+        )
         return result
 
     def offsets(self, measured: Array) -> Array:
@@ -128,7 +141,11 @@ class Slopes:
             in_lanes(equations.sensors[frame.sensed] + 1e-10),
         )
         steps = max(2, min(_LONGEST_SCHEDULE, 100_000 // (count * len(frame.sensed))))
-        return schedule(plant, in_lanes(np.diag(start).ravel()), steps)[0][:, 0].reshape(-1, len(frame.sensed), count).copy()
+        return (
+            schedule(plant, in_lanes(np.diag(start).ravel()), steps)[0][:, 0]
+            .reshape(-1, len(frame.sensed), count)
+            .copy()
+        )
 
 
 def in_lanes(values: Array) -> Array:
@@ -138,6 +155,9 @@ def in_lanes(values: Array) -> Array:
 def schedule(plant: Linear, start: Array, steps: int) -> tuple[Array, Array]:
     """The gains and the innovations' variances of `kalman_gains`, cut where they have settled."""
     states, sensed = len(plant.process), len(plant.sensed)
-    gains, variances = np.empty((steps * sensed * states, DOUBLE_LANES)), np.empty((steps * sensed, DOUBLE_LANES))
+    gains, variances = (
+        np.empty((steps * sensed * states, DOUBLE_LANES)),
+        np.empty((steps * sensed, DOUBLE_LANES)),
+    )
     steps = kalman_gains(plant, start, np.empty_like(start), gains, variances)
     return gains[: steps * sensed * states], variances[: steps * sensed]

@@ -27,9 +27,14 @@ class Coverage:
         """No value of the `free` columns counts as novel."""
         size, z = z.shape[1], z[rng.permutation(len(z))[:_MOST_ROWS]] * ~free
         threshold = mixture_state.chi_squared(size, 0.01)
-        mixture = mixture_state.allocate(size, COMPONENTS, threshold=threshold, width=0.5, scales=np.ones(size))
+        mixture = mixture_state.allocate(
+            size, COMPONENTS, threshold=threshold, width=0.5, scales=np.ones(size)
+        )
         learn_rows(mixture, z)
-        shape = mixture_state.means(mixture), mixture_state.covariances(mixture) + np.diag(np.where(free, 1e6, 0.02))
+        shape = (
+            mixture_state.means(mixture),
+            mixture_state.covariances(mixture) + np.diag(np.where(free, 1e6, 0.02)),
+        )
         return cls(*shape, float(np.quantile(cls(*shape, 1.0).novelty(z), 0.95)) or 1.0)
 
     @cached_property

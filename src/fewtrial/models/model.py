@@ -46,7 +46,11 @@ class Habit(NamedTuple):
     def fit(cls, z: Array, codes: Array) -> "Habit":
         design = np.c_[np.ones(len(z)), z]
         trend = np.linalg.lstsq(design, codes)[0]
-        return cls(trend, np.abs(codes - design @ trend).max(axis=0) + 1e-3, np.array([codes.min(axis=0), codes.max(axis=0)]))
+        return cls(
+            trend,
+            np.abs(codes - design @ trend).max(axis=0) + 1e-3,
+            np.array([codes.min(axis=0), codes.max(axis=0)]),
+        )
 
     def surprise(self, z: Array, codes: Array) -> Array:
         """How far each action is from those that were tried in such a state. About 1 at their edge."""
@@ -87,7 +91,10 @@ class Model:
         return self.equations()
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(each.name for each in side) for side in (self.signals.actions, self.signals.observations))
+        inputs, outputs = (
+            ", ".join(each.name for each in side)
+            for side in (self.signals.actions, self.signals.observations)
+        )
         return f"<Model from {inputs} to {outputs}: {len(self.dynamics.entries)} terms, {self.steps:,} steps>"
 
     def simulate(self, observations: Any, actions: Any, disturbances: Any = None) -> Trajectory:
@@ -102,9 +109,13 @@ class Model:
         """
         given = Arguments(self.signals, self.codes).record(observations, actions, disturbances)
         if len(given.record) - given.known > MAX_STEPS:
-            raise ValueError(f"simulate takes up to {MAX_STEPS:,} steps, not {len(given.record) - given.known:,}")
+            raise ValueError(
+                f"simulate takes up to {MAX_STEPS:,} steps, not {len(given.record) - given.known:,}"
+            )
         trajectory = self.continuation(self.standardised(given.record), given.known)
-        return Trajectory(trajectory.mean[:, given.shown], trajectory.std[:, given.shown], trajectory.unfamiliarity)
+        return Trajectory(
+            trajectory.mean[:, given.shown], trajectory.std[:, given.shown], trajectory.unfamiliarity
+        )
 
     def linearize(self, observation: Any, action: Any, *, disturbances: bool = False) -> "StateSpace":
         """The discrete linear system from actions to observations near this point, lags and dead times included.
@@ -116,8 +127,12 @@ class Model:
         if self.codes.categories.max() > 2:
             raise ValueError("A model of actions with more than two categories has no slopes")
         given = Arguments(self.signals, self.codes).record([observation], [action], None, fewest=0)
-        *matrices, _ = state_space.in_user_units(self, self.standardised(given.record), given.shown, disturbances)
-        return StateSpace(*matrices, np.zeros((len(matrices[2]), matrices[1].shape[1])), dt=self.period or True)
+        *matrices, _ = state_space.in_user_units(
+            self, self.standardised(given.record), given.shown, disturbances
+        )
+        return StateSpace(
+            *matrices, np.zeros((len(matrices[2]), matrices[1].shape[1])), dt=self.period or True
+        )
 
     def score(self, logs: Any, *, start: int = 50, **options: Any) -> Comparison:
         """A free run along other logs, from the first `start` rows of each unbroken run.
@@ -145,7 +160,9 @@ class Model:
     def standardised(self, raw: Record) -> Record:
         """A record of features and actions."""
         z = self.coordinates.standardise(np.clip(raw.measured, -1e100, 1e100))
-        return Record(z, np.hstack([self.codes.encode(raw.inputs), z[:, self.dynamics.frame.disturbances]]), raw.bounds)
+        return Record(
+            z, np.hstack([self.codes.encode(raw.inputs), z[:, self.dynamics.frame.disturbances]]), raw.bounds
+        )
 
     def states(self, record: Record) -> Array:
         """The state at each row of a standardised record, with hidden ones as a Kalman filter has them."""
@@ -163,7 +180,9 @@ class Model:
     def by_column(self, sizes: Array) -> Array:
         """Sizes for the sensed channels (..., channels), such as errors, for each observation column in its unit."""
         frame, embedding = self.dynamics.frame, self.embedding
-        features = np.zeros((*sizes.shape[:-1], frame.features + 1))  # the last takes the -1 of a plain channel
+        features = np.zeros(
+            (*sizes.shape[:-1], frame.features + 1)
+        )  # the last takes the -1 of a plain channel
         for side in frame.channels[frame.sensed].T:
             features[..., side] = sizes
         return (features[..., :-1] * self.coordinates.scale)[..., embedding.column] / embedding.radians
@@ -176,7 +195,9 @@ class Model:
         paths[:, outside] = record.measured[known:, outside, None]
         mean, doubt = self.observations(paths[..., 0]), np.zeros((len(paths), len(self.signals.observations)))
         for member in range(1, paths.shape[2]):
-            doubt += self.embedding.difference(self.observations(paths[..., member]), mean) ** 2 / (paths.shape[2] - 1)
+            doubt += self.embedding.difference(self.observations(paths[..., member]), mean) ** 2 / (
+                paths.shape[2] - 1
+            )
         noise = self.by_column(np.sqrt(runner.noise_ahead(known, len(paths))))
         visited = np.vstack([record.measured[known - 1], paths[:-1, : frame.features, 0]])
         surprise = self.habit.surprise(visited, record.inputs[known - 1 : -1, : frame.codes])

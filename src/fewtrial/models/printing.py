@@ -32,7 +32,11 @@ class _Names:
         for variable, middle, width in equations.saturations:
             name, slope, offset = self.variables[variable]
             centre = (middle - offset) / slope
-            inner = name if abs(centre * slope) < 1e-9 else f"({name} {'-' if centre > 0 else '+'} {abs(centre):.4g})"
+            inner = (
+                name
+                if abs(centre * slope) < 1e-9
+                else f"({name} {'-' if centre > 0 else '+'} {abs(centre):.4g})"
+            )
             self.variables.append((f"sat({inner} / {width / slope:.4g})", 1.0, 0.0))
         self.variables += [(f"gate{k + 1}", 1.0, 0.0) for k in range(len(equations.frame.coverage.means))]
         if equations.variables & set(range(equations.size + len(equations.taps), equations.first_gate)):
@@ -46,7 +50,10 @@ class _Names:
         owner = np.repeat(np.arange(len(embedding.column)), 1 + embedding.is_angle)
         names = [model.signals.observations[j].name for j in owner]
         self.variables = [(f"{name}[k]", 1 / scale[i], -centre[i] / scale[i]) for i, name in enumerate(names)]
-        self.sizes |= {f"{name}[k]": float(np.abs(model.coordinates.restore(box))[:, i].max()) for i, name in enumerate(names)}
+        self.sizes |= {
+            f"{name}[k]": float(np.abs(model.coordinates.restore(box))[:, i].max())
+            for i, name in enumerate(names)
+        }
         found = 0
         for i, j in model.dynamics.frame.channels.tolist():
             if j < 0:
@@ -59,8 +66,15 @@ class _Names:
                     i, j, sign = j, i, -1.0
                 shared = names[i].startswith("cos ") and names[j] == f"sin {names[i][4:]}"
                 name = names[i][4:] if shared else "angle" + (str(found) if found > 1 else "")
-                self.notes += [] if shared else [f"{name} is the angle whose cosine and sine are {names[i]} and {names[j]}."]
-            self.variables[i], self.variables[j] = (f"cos({name}[k])", 1.0, 0.0), (f"sin({name}[k])", 1.0, 0.0)
+                self.notes += (
+                    []
+                    if shared
+                    else [f"{name} is the angle whose cosine and sine are {names[i]} and {names[j]}."]
+                )
+            self.variables[i], self.variables[j] = (
+                (f"cos({name}[k])", 1.0, 0.0),
+                (f"sin({name}[k])", 1.0, 0.0),
+            )
             self.channels.append((name, sign * unit))
 
     def _input(self, which: int) -> tuple[str, float, float]:
@@ -116,13 +130,29 @@ def _sum(names: _Names, channel: int) -> str:
         if c == channel and all(name for name, *_ in factors):  # a load is shown at its usual value
             for picks in itertools.product((True, False), repeat=len(term)):
                 product = tuple(name for (name, *_), pick in zip(factors, picks, strict=True) if pick)
-                totals[product] += coefficient * names.channels[c][1] * np.prod([f[1] if pick else f[2] for f, pick in zip(factors, picks, strict=True)])
-    sizes = {product: abs(value) * np.prod([names.sizes[name] for name in product]) for product, value in totals.items()}
-    own = max((abs(v * names.channels[c][1]) for (c, _), v in zip(equations.entries, equations.coefficients, strict=True) if c == channel), default=0)
+                totals[product] += (
+                    coefficient
+                    * names.channels[c][1]
+                    * np.prod([f[1] if pick else f[2] for f, pick in zip(factors, picks, strict=True)])
+                )
+    sizes = {
+        product: abs(value) * np.prod([names.sizes[name] for name in product])
+        for product, value in totals.items()
+    }
+    own = max(
+        (
+            abs(v * names.channels[c][1])
+            for (c, _), v in zip(equations.entries, equations.coefficients, strict=True)
+            if c == channel
+        ),
+        default=0,
+    )
     text = ""
     for product in sorted(totals, key=lambda product: (not product, len(product))):
         if sizes[product] > _NEGLIGIBLE * own:
-            powers = "".join(f" * {name}" + f"^{count}" * (count > 1) for name, count in Counter(product).items())
+            powers = "".join(
+                f" * {name}" + f"^{count}" * (count > 1) for name, count in Counter(product).items()
+            )
             text += f" {'+' if totals[product] > 0 else '-'}\0{abs(totals[product]):.5g}{powers.replace(' ', chr(0))}"
     return text
 
@@ -135,30 +165,56 @@ def _loop(names: _Names, response: Response, doubt: float) -> str:
     model = names.model
     (output, unit), (source, slope, _) = names.channels[response.channel], names._input(response.input)
     units = {each.name: each.unit or each.name for each in model.signals.observations + model.signals.actions}
-    rate = {0: "", 1: " per {}", 2: " per {} squared"}.get(response.integrators, " per {}^n").format("s" if model.period else "step")
+    rate = {0: "", 1: " per {}", 2: " per {} squared"}.get(response.integrators, " per {}^n").format(
+        "s" if model.period else "step"
+    )
     gain = response.gain * unit * slope / (model.period or 1) ** response.integrators
     parts = [f"gain {gain:.3g} {units.get(output, 'rad')}{rate} per {units.get(source, source)}"]
     parts[0] += f" (give or take {doubt:.0%})" if doubt >= 0.05 else ""
     parts += ["integrating"] * bool(response.integrators)
     poles = response.poles
-    if len(lags := [_time(model, -1 / each.real) for each in poles if each.real < 0 and abs(each.imag) < 1e-9]):
+    if len(
+        lags := [_time(model, -1 / each.real) for each in poles if each.real < 0 and abs(each.imag) < 1e-9]
+    ):
         parts.append(f"time constant{'s' * (len(lags) > 1)} {' and '.join(lags)}")
     for pole in poles[(poles.imag > 1e-9) & (poles.real < 0)]:
         damping = -pole.real / abs(pole)
-        parts.append(f"two time constants near {_time(model, 1 / abs(pole))}" if damping > 0.9 else f"a swing of {_time(model, 2 * np.pi / abs(pole))} with damping ratio {damping:.2g}")
-    parts += [] if response.is_stable else [f"unstable, doubling in {_time(model, np.log(2) / max(poles.real.max(), 1e-9))}"]
-    parts += ["inverse response"] * response.inverse + [f"dead time {_time(model, round(response.dead_time, 1))}"]
+        parts.append(
+            f"two time constants near {_time(model, 1 / abs(pole))}"
+            if damping > 0.9
+            else f"a swing of {_time(model, 2 * np.pi / abs(pole))} with damping ratio {damping:.2g}"
+        )
+    parts += (
+        []
+        if response.is_stable
+        else [f"unstable, doubling in {_time(model, np.log(2) / max(poles.real.max(), 1e-9))}"]
+    )
+    parts += ["inverse response"] * response.inverse + [
+        f"dead time {_time(model, round(response.dead_time, 1))}"
+    ]
     return f"From {source} to {output}: {', '.join(parts)}."
 
 
 def describe(model: "Model") -> str:
     names, equations = _Names(model), model.dynamics
-    rates = {each.of: c for c, each in enumerate(equations.hidden, len(equations.frame.channels)) if each.kind == "rate"}
+    rates = {
+        each.of: c
+        for c, each in enumerate(equations.hidden, len(equations.frame.channels))
+        if each.kind == "rate"
+    }
     lines = [f"One step, from k to k+1, takes {model.period:g} s."] if model.period else []
     for c, (name, _) in enumerate(names.channels):
         if name and (c in equations.frame.sensed or c >= len(equations.frame.channels)):
-            text = f"{name}[k+1] = {name}[k]" + (f" + {names.channels[rates[c]][0]}[k+1]" if c in rates else "") + _sum(names, c)
-            lines.append(textwrap.fill(text, 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False).replace("\0", " "))
+            text = (
+                f"{name}[k+1] = {name}[k]"
+                + (f" + {names.channels[rates[c]][0]}[k+1]" if c in rates else "")
+                + _sum(names, c)
+            )
+            lines.append(
+                textwrap.fill(
+                    text, 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+                ).replace("\0", " ")
+            )
     lines += names.notes
     if len(equations.frame.sensed) <= _MOST_LOOPS and not equations.frame.has_angles:
         doubts, found = gain_doubts(model), responses(Slopes.typical(equations))

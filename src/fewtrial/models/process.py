@@ -56,7 +56,9 @@ class Likelihood:
     Without `loads`, the residuals are the errors of a free run. Being far from independent, they weigh less.
     """
 
-    def __init__(self, record: Record, feature: int, longest: int, loads: bool, counted: Array | None = None) -> None:
+    def __init__(
+        self, record: Record, feature: int, longest: int, loads: bool, counted: Array | None = None
+    ) -> None:
         self.record, self.longest, self._loads = record, longest, loads
         self.measured = np.ascontiguousarray(record.measured[:, feature])
         self.inputs = np.ascontiguousarray(record.inputs.T)
@@ -72,7 +74,9 @@ class Likelihood:
         low = np.r_[-40, -25, -1.0 if process.unstable else 0.0, -0.5 if process.unstable else 1e-5]
         high = np.r_[[8, 8] if self._loads else low[:2], 3.0, 1.0]
         count = len(self.inputs)
-        return np.r_[low, [-1e3, 0, -1e3, 1e-3, -0.9] * count], np.r_[high, [1e3, self.longest, 1e3, 1, 0.9] * count]
+        return np.r_[low, [-1e3, 0, -1e3, 1e-3, -0.9] * count], np.r_[
+            high, [1e3, self.longest, 1e3, 1, 0.9] * count
+        ]
 
     def plant(self, process: Process, lanes: Array) -> tuple[Linear, Array]:
         """The model in each lane, with states y, v, load and the lags, and the covariance of its start."""
@@ -92,7 +96,12 @@ class Likelihood:
         noises, start = np.zeros((n, DOUBLE_LANES)), np.zeros((n, n, DOUBLE_LANES))
         noises[2], noises[0] = np.exp(lanes[:2])
         # The first reading is noisy too, and the load balances whatever the level really was.
-        start[0, 0], start[0, 2], start[2, 0], start[2, 2] = 100, 100 * stiffness, 100 * stiffness, 100 * stiffness**2
+        start[0, 0], start[0, 2], start[2, 0], start[2, 2] = (
+            100,
+            100 * stiffness,
+            100 * stiffness,
+            100 * stiffness**2,
+        )
         doubt = 0.0 if process.at_rest else 1 / self.noise
         push = (each[:, GAIN] ** 2).sum(axis=0) + stiffness**2
         start[1, 1] = doubt * push / (damping**2 + np.abs(stiffness) + np.sqrt(push))
@@ -121,8 +130,20 @@ class Likelihood:
         ages = self._ages[: len(variances)].copy()
         ages[-1] += self._ages[len(variances) :].sum()
         stretch = np.exp(ages @ np.log(variances) / (2 * self.count))
-        out, work = np.empty((len(self.measured), DOUBLE_LANES)), np.empty((2 * len(plant.process) + 3, DOUBLE_LANES))
-        innovations(plant, gains, stretch / np.sqrt(variances), self.measured, self.inputs, self.record.bounds, work, out)
+        out, work = (
+            np.empty((len(self.measured), DOUBLE_LANES)),
+            np.empty((2 * len(plant.process) + 3, DOUBLE_LANES)),
+        )
+        innovations(
+            plant,
+            gains,
+            stretch / np.sqrt(variances),
+            self.measured,
+            self.inputs,
+            self.record.bounds,
+            work,
+            out,
+        )
         out[self._ignored] = 0
         return out, stretch
 
@@ -145,7 +166,9 @@ class Likelihood:
             lanes[free] = some
             return self.residuals(process, lanes)[0]
 
-        slopes = least_squares.jacobian(residuals, values[free], 1e-6 * np.maximum(np.abs(values), sizes)[free])
+        slopes = least_squares.jacobian(
+            residuals, values[free], 1e-6 * np.maximum(np.abs(values), sizes)[free]
+        )
         return np.nan_to_num(slopes @ slopes.T, posinf=0, neginf=0)
 
     def fitted(self, process: Process, rounds: int = 25, enough: float = 0.3) -> Process:
@@ -180,10 +203,16 @@ class Likelihood:
         They come from its Gaussian approximation, each drawn in until it is about as likely as that promised.
         """
         which = [k for k, j in enumerate(sorted(process.free)) if j > OUTPUT_NOISE]
-        free, gram, (low, high) = np.array(sorted(process.free))[which], self.gram(process), self.bounds(process)
+        free, gram, (low, high) = (
+            np.array(sorted(process.free))[which],
+            self.gram(process),
+            self.bounds(process),
+        )
         white = rng.standard_normal((len(free), count))
         offsets = np.zeros((len(low), count))
-        offsets[free] = least_squares.covariance_root(gram[np.ix_(which, which)], gram[-1, -1] / self._weight) @ white
+        offsets[free] = (
+            least_squares.covariance_root(gram[np.ix_(which, which)], gram[-1, -1] / self._weight) @ white
+        )
         offsets[:, 0], allowed = 0, process.deviance + 2 * (white**2).sum(axis=0) + 2
         for _ in range(20):
             draws = np.clip(process.values[:, None] + offsets, low[:, None], high[:, None])

@@ -57,7 +57,10 @@ def _guesses(likelihood: Likelihood) -> Iterator[Array]:
         smooth = _smoothed(record, signals, speed)
         for steady in (True, False):  # differences are deaf to loads
             data = smooth if steady else smooth - record.earlier(smooth, 1)
-            y, lagged = data[:, 0], [np.where(back == rows[:, None] - record.age[rows, None], 0, u[back]) for u in data.T[1:]]
+            y, lagged = (
+                data[:, 0],
+                [np.where(back == rows[:, None] - record.age[rows, None], 0, u[back]) for u in data.T[1:]],
+            )
             rate, target = y[rows] - y[back[:, 1]], y[rows + 1] - y[rows]
             for order in (1, 2):
                 own = [y[rows], rate][:order]
@@ -78,7 +81,10 @@ def _with_noises(values: Array) -> Array:
     """The same plant under loads from none to large: (parameters, candidates)."""
     lanes = np.repeat(values[:, None], 4, axis=1)
     speed = np.clip(abs(values[DAMPING]), 0.01, 1)
-    lanes[LOAD_NOISE], lanes[OUTPUT_NOISE] = 2 * np.log(speed) + np.array([-18, -11, -6, -1]), [-12, -8, -5, -2]
+    lanes[LOAD_NOISE], lanes[OUTPUT_NOISE] = (
+        2 * np.log(speed) + np.array([-18, -11, -6, -1]),
+        [-12, -8, -5, -2],
+    )
     return lanes
 
 
@@ -93,7 +99,9 @@ def _starts(likelihood: Likelihood) -> list[Process]:
             low, high = likelihood.bounds(process)
             lanes = np.clip(guesses[:, (guesses[DAMPING] != 1) == second], low[:, None], high[:, None])
             if lanes.size:
-                starts.append(replace(process, values=lanes[:, likelihood.deviances(process, lanes).argmin()]))
+                starts.append(
+                    replace(process, values=lanes[:, likelihood.deviances(process, lanes).argmin()])
+                )
     return starts
 
 
@@ -109,7 +117,10 @@ def _neighbours(process: Process, bendable: int) -> Iterator[Process]:
     delays, active = process.of_inputs(DELAY), np.flatnonzero(process.of_inputs(GAIN)).tolist()
     if DAMPING not in free:
         lag = max(0.3, min((delays[k] for k in active), default=0) / 2)
-        scaled = {j: values[j] / (1 + lag) for j in (STIFFNESS, DAMPING, *(at(k, p) for k in active for p in (GAIN, LEAD)))}
+        scaled = {
+            j: values[j] / (1 + lag)
+            for j in (STIFFNESS, DAMPING, *(at(k, p) for k in active for p in (GAIN, LEAD)))
+        }
         yield _changed(process, scaled | {at(k, DELAY): delays[k] - lag for k in active}, [DAMPING])
     if STIFFNESS in free and abs(values[STIFFNESS]) < 0.02 * abs(values[DAMPING]) + 1e-5:
         yield _changed(process, {STIFFNESS: 0}, fixed=[STIFFNESS])
@@ -120,7 +131,9 @@ def _neighbours(process: Process, bendable: int) -> Iterator[Process]:
         if lead not in free:
             yield _changed(process, {}, [lead])
             if delays[k] > 1.5:  # an inverse response looks much like dead time
-                yield _changed(process, {lead: -values[at(k, GAIN)] * lag, delay: delays[k] - lag * 1.5}, [lead])
+                yield _changed(
+                    process, {lead: -values[at(k, GAIN)] * lag, delay: delays[k] - lag * 1.5}, [lead]
+                )
         if speed not in free and (DAMPING in free or len(active) > 1):
             yield _changed(process, {speed: 1 / (1 + lag), delay: delays[k] - lag}, [speed])
         if lead not in free and speed not in free and len(active) > 1:  # a path with a pace of its own
@@ -141,7 +154,9 @@ def _with_best_delays(likelihood: Likelihood, process: Process) -> Process:
     for k in np.flatnonzero(process.of_inputs(GAIN)):
         lanes = np.repeat(process.values[:, None], 32, axis=1)
         near = process.values[at(k, DELAY)] + np.array([-3, -2, -1, -0.5, 0.5, 1, 2, 3])
-        lanes[at(k, DELAY)] = np.clip(np.r_[near, np.linspace(0, 1, 24) ** 1.5 * likelihood.longest], 0, likelihood.longest)
+        lanes[at(k, DELAY)] = np.clip(
+            np.r_[near, np.linspace(0, 1, 24) ** 1.5 * likelihood.longest], 0, likelihood.longest
+        )
         deviances = likelihood.deviances(process, lanes)
         if deviances.min() < process.deviance - 1:
             process = likelihood.fitted(replace(process, values=lanes[:, deviances.argmin()]))
@@ -168,7 +183,9 @@ class ProcessModels:
 
     def __init__(self, frame: Frame, record: Record, bends: bool, loads: bool) -> None:
         self._frame, self._longest, self._loads = frame, longest_delay(record), loads
-        self._processes = [best_process(each, frame.codes * bends) for each in self._likelihoods(record, None)]
+        self._processes = [
+            best_process(each, frame.codes * bends) for each in self._likelihoods(record, None)
+        ]
 
     def _likelihoods(self, record: Record, counted: Array | None) -> list[Likelihood]:
         features = self._frame.channels[self._frame.sensed, 0]
@@ -178,9 +195,16 @@ class ProcessModels:
         """The chosen models, with their parameters fitted to the rows of a record that are `counted`."""
         writer = _Writer(self._frame, record)
         with np.errstate(all="ignore"):
-            for c, likelihood, start in zip(self._frame.sensed, self._likelihoods(record, counted), self._processes, strict=True):
+            for c, likelihood, start in zip(
+                self._frame.sensed, self._likelihoods(record, counted), self._processes, strict=True
+            ):
                 process = likelihood.fitted(start)
-                writer.add(int(c), process, likelihood.plausible(process, MEMBERS, rng), likelihood.sensor_variance(process))
+                writer.add(
+                    int(c),
+                    process,
+                    likelihood.plausible(process, MEMBERS, rng),
+                    likelihood.sensor_variance(process),
+                )
         return writer.equations()
 
 
@@ -209,7 +233,9 @@ class _Writer:
         change = np.diff(record.measured[:, y], append=0)[:, None]
         rate = np.where(record.age > 0, np.roll(change[:, 0], 1), 0)[:, None]
         rows = record.steps[:: 1 + len(record) // 50_000]
-        needed = (change - (1 - draws[DAMPING]) * rate)[rows] + draws[STIFFNESS] * record.measured[rows, y, None]
+        needed = (change - (1 - draws[DAMPING]) * rate)[rows] + draws[STIFFNESS] * record.measured[
+            rows, y, None
+        ]
         for k in np.flatnonzero(process.of_inputs(GAIN)).tolist():
             gain, delay, lead, speed, _ = each[k]
             bend = float(process.values[at(k, BEND)])
@@ -217,7 +243,9 @@ class _Writer:
             needed -= gain * u[rows, None]
             direct = (gain + lead) * speed
             if lagged := k in process.lagged():
-                channel, w = self._state(Hidden("lag", k), u.min() - 0.3 * np.ptp(u), u.max() + 0.3 * np.ptp(u), 0.0)
+                channel, w = self._state(
+                    Hidden("lag", k), u.min() - 0.3 * np.ptp(u), u.max() + 0.3 * np.ptp(u), 0.0
+                )
                 entries[channel, w], force[w] = -speed, gain - direct
             for d in range(int(delay.min()), int(np.ceil(delay.max())) + 1):
                 share = np.maximum(1 - np.abs(delay - d), 0)
@@ -243,8 +271,14 @@ class _Writer:
         hidden, low, high, noise = zip(*self._hidden, strict=True)
 
         def term(variable: Any) -> Term:
-            return () if variable is None else (size + taps.index(variable) if isinstance(variable, Tap) else variable,)
+            return (
+                ()
+                if variable is None
+                else (size + taps.index(variable) if isinstance(variable, Tap) else variable,)
+            )
 
         process = np.r_[self._process, noise]
-        bare = Equations(self._frame, hidden, np.array([low, high]), taps, (), (), np.zeros(0), process, self._sensors)
+        bare = Equations(
+            self._frame, hidden, np.array([low, high]), taps, (), (), np.zeros(0), process, self._sensors
+        )
         return bare.with_entries({(c, term(j)): each for (c, j), each in self._entries.items() if each.any()})

@@ -24,7 +24,10 @@ class Record:
     def of_steps(cls, before: Array, inputs: Array, after: Array, follows: Array) -> "Record":
         """From transitions. `follows` says of each but the first whether it continues the one before."""
         ends = np.r_[1 + np.flatnonzero(~follows), len(before)]
-        measured, inputs = np.insert(before, ends, after[ends - 1], 0), np.insert(inputs, ends, inputs[ends - 1], 0)
+        measured, inputs = (
+            np.insert(before, ends, after[ends - 1], 0),
+            np.insert(inputs, ends, inputs[ends - 1], 0),
+        )
         return cls(measured, inputs, np.r_[0, ends + np.arange(1, len(ends) + 1)])
 
     def __len__(self) -> int:

@@ -33,13 +33,22 @@ class FreeRunError:
             settling = np.minimum(SETTLING, (piece.age + piece.left) // 8)
             origins = (piece.age >= settling) & ((piece.age - settling) % horizon == 0)
             lengths = np.minimum(piece.left, horizon) * origins
-            weights = np.ones(lengths.sum()) if counted is None else counted[first + predicted_rows(lengths)[0]]
+            weights = (
+                np.ones(lengths.sum()) if counted is None else counted[first + predicted_rows(lengths)[0]]
+            )
             if weights.any():
                 self._pieces.append((Runner(equations, piece), lengths, weights[:, None, None]))
-        sizes = np.vstack([np.abs(runner.errors(lengths)[w.ravel() > 0, :, 0]) for runner, lengths, w in self._pieces])
+        sizes = np.vstack(
+            [np.abs(runner.errors(lengths)[w.ravel() > 0, :, 0]) for runner, lengths, w in self._pieces]
+        )
         self.count, self._scale = sizes.size, (5 * np.quantile(sizes, 0.8, axis=0) + 1e-4)[:, None]
         self.rms = np.sqrt((np.minimum(sizes, self._scale.T) ** 2).mean(axis=0))
-        typical = {c: max(abs(value), 1e-6) for (c, _), value in sorted(zip(equations.entries, equations.coefficients, strict=True), key=lambda each: abs(each[1]))}
+        typical = {
+            c: max(abs(value), 1e-6)
+            for (c, _), value in sorted(
+                zip(equations.entries, equations.coefficients, strict=True), key=lambda each: abs(each[1])
+            )
+        }
         self._nudges = 1e-7 * np.array([typical[c] for c, _ in equations.entries])
 
     def _residuals(self, piece: int, lanes: Array) -> Array:
@@ -58,7 +67,9 @@ class FreeRunError:
         """Of the residuals' slopes and of the residuals. It also measures how many of them are `independent`."""
         gram = np.zeros((len(coefficients) + 1,) * 2)
         for piece in range(len(self._pieces)):
-            slopes = least_squares.jacobian(lambda lanes, at=piece: self._residuals(at, lanes), coefficients, self._nudges)  # type: ignore[misc]
+            slopes = least_squares.jacobian(
+                lambda lanes, at=piece: self._residuals(at, lanes), coefficients, self._nudges
+            )  # type: ignore[misc]
             gram += slopes @ slopes.T
             if piece == 0:
                 self.independent = self.count / _correlation_length(slopes[-1].reshape(-1, len(self._scale)))
@@ -71,7 +82,9 @@ def _correlation_length(residuals: Array) -> float:
     return float(max(1.0, 2 * ((correlation / (correlation[0] + 1e-300)) ** 2).sum() - 1))
 
 
-def refined(equations: Equations, record: Record, horizon: int, counted: Array | None = None, rounds: int = 15) -> Equations:
+def refined(
+    equations: Equations, record: Record, horizon: int, counted: Array | None = None, rounds: int = 15
+) -> Equations:
     """With the coefficients that give the least error in runs of `horizon` steps."""
     error, coefficients = FreeRunError(equations, record, counted, horizon), equations.coefficients
     for _ in range(rounds):
@@ -115,7 +128,10 @@ def _widened(equations: Equations) -> Equations:
     for j, (low, high) in enumerate(equations.box.T.tolist()):
         if j not in rates and j not in equations.channels[equations.channels[:, 1] >= 0]:
             # One corner lies within the data and the other beyond the box, as for an overflow or an end stop.
-            offered += [Saturation(j, low + (high - low) * middle, (high - low) / 2) for middle in (-0.22, 1.1, 1.17, 1.24)]
+            offered += [
+                Saturation(j, low + (high - low) * middle, (high - low) / 2)
+                for middle in (-0.22, 1.1, 1.17, 1.24)
+            ]
     saturations += [each for each in offered if each not in saturations]
     plain, gates = equations.size + len(equations.taps), equations.first_gate
     by_taps, by_saturations = len(taps) - len(equations.taps), len(saturations) - len(equations.saturations)
@@ -131,8 +147,17 @@ def _candidates(equations: Equations) -> list[tuple[int, Term]]:
     frame, size = equations.frame, equations.size
     outside = np.delete(frame.channels[:, 0], frame.sensed).tolist()
     states = [j for j in range(size) if j not in outside]
-    weight = {j: sum(abs(v) for (_, term), v in zip(equations.entries, equations.coefficients, strict=True) if term == (j,)) for j in range(size, size + len(equations.taps))}
-    strongest = {equations.taps[j - size].input: j for j in sorted(weight, key=lambda j: weight[j]) if weight[j]}
+    weight = {
+        j: sum(
+            abs(v)
+            for (_, term), v in zip(equations.entries, equations.coefficients, strict=True)
+            if term == (j,)
+        )
+        for j in range(size, size + len(equations.taps))
+    }
+    strongest = {
+        equations.taps[j - size].input: j for j in sorted(weight, key=lambda j: weight[j]) if weight[j]
+    }
     near = {(tap.input, tap.delay + d, tap.bend) for tap in equations.used_taps for d in (-1, 0, 1)}
     singles = states + [j for j, tap in enumerate(equations.taps, size) if tap in near]
     singles += range(size + len(equations.taps), equations.first_gate)
@@ -151,7 +176,10 @@ def grown(equations: Equations, record: Record, horizon: int) -> list[Equations]
     wide = _widened(equations)
     entries = dict(zip(wide.entries, wide.coefficients, strict=True))
     wide = wide.with_entries(entries | dict.fromkeys(_candidates(wide), 0.0))
-    gram, chosen = FreeRunError(wide, record, None, horizon).gram(wide.coefficients), np.zeros(len(wide.entries), bool)
+    gram, chosen = (
+        FreeRunError(wide, record, None, horizon).gram(wide.coefficients),
+        np.zeros(len(wide.entries), bool),
+    )
     gram[np.diag_indices(len(chosen))] = gram.diagonal()[:-1] * (1 + 1e-9) + 1e-30
     for k in np.flatnonzero([entry in entries for entry in wide.entries]):
         sweep(gram, chosen, k)
@@ -175,6 +203,9 @@ def without_loads(equations: Equations) -> Equations:
             entries[kept.index(c), tuple(j - int((gone < j).sum()) for j in term)] = members
     hidden = [c - len(frame.channels) for c in kept[len(frame.channels) :]]
     smaller = replace(
-        equations, hidden=tuple(equations.hidden[k] for k in hidden), hidden_box=equations.hidden_box[:, hidden], process=process[kept]
+        equations,
+        hidden=tuple(equations.hidden[k] for k in hidden),
+        hidden_box=equations.hidden_box[:, hidden],
+        process=process[kept],
     )
     return smaller.with_entries(entries)

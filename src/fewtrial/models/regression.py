@@ -72,7 +72,9 @@ class Basis:
             local = bool(term) and term[-1] >= self.first_gate
             factors = self.first_gate if local or len(term) > 2 else len(self.variables)
             full = len(term) >= (3 if local else MAX_DEGREE)
-            self._children[term] = [] if full else [tuple(sorted((*term, j))) for j in self._factors if j < factors]
+            self._children[term] = (
+                [] if full else [tuple(sorted((*term, j))) for j in self._factors if j < factors]
+            )
         return self._children[term]
 
     def cost(self, term: Term) -> float:

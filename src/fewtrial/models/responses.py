@@ -32,6 +32,12 @@ class Response:
         return bool(np.all(self.poles.real < 0))
 
     @property
+    def quickness(self) -> float:
+        """The steps that a controller or a model has to resolve: the lags, but one far slower than the next counts less."""
+        lags = np.r_[1 / np.abs(self.poles), 0, 0]
+        return self.dead_time + float(min(lags.sum(), 2 * lags[1] if lags[1] else np.inf))
+
+    @property
     def pace(self) -> float:
         """Steps to get most of the way: the dead time and the lags together."""
         return self.dead_time + float(np.sum(1 / np.abs(self.poles)))
@@ -58,13 +64,29 @@ def responses(slopes: Slopes) -> list[Response]:
                 continue
             # The mean delay of the whole response, less that of its lags, and the half step for which an action holds.
             nudge = 1e-3 * min([1.0, *np.abs(poles)])
-            values = [c @ np.linalg.solve(np.expm1(s) * np.eye(len(a)) - a, b) @ np.exp(-s * delays) * s**integrators for s in (nudge, 2 * nudge)]
+            values = [
+                c
+                @ np.linalg.solve(np.expm1(s) * np.eye(len(a)) - a, b)
+                @ np.exp(-s * delays)
+                * s**integrators
+                for s in (nudge, 2 * nudge)
+            ]
             mean_delay = np.log(abs(values[0] / values[1])) / nudge + float(np.sum(1 / poles).real) - 0.5
             early = float(delays[np.abs(b).sum(axis=0) > 1e-12].min())
             late = float(delays[np.abs(b).sum(axis=0) > 1e-12].max())
             quick = c @ np.linalg.solve(np.eye(len(a)) * 10 * max([1e-3, *np.abs(poles)]) - a, b).sum(axis=1)
             inverse = bool(quick * by_tap.sum() < 0 and np.all(poles.real < 0))
-            found.append(Response(moving[k], j, float(by_tap.sum()), poles, integrators, float(np.clip(mean_delay, max(early - 1, 0), late + 0.5)), inverse))
+            found.append(
+                Response(
+                    moving[k],
+                    j,
+                    float(by_tap.sum()),
+                    poles,
+                    integrators,
+                    float(np.clip(mean_delay, max(early - 1, 0), late + 0.5)),
+                    inverse,
+                )
+            )
     return found
 
 
@@ -77,6 +99,13 @@ def gain_doubts(model: "Model") -> dict[tuple[int, int], float]:
     doubts = {}
     for (c, j), steps in pace.items():
         shift = np.eye(len(moving)) / min(steps, model.steps / 4)
-        gains = np.array([np.linalg.lstsq(shift - each.by_state[np.ix_(moving, moving)], each.by_input[moving, j])[0][moving.index(c)] for each in every])
+        gains = np.array(
+            [
+                np.linalg.lstsq(shift - each.by_state[np.ix_(moving, moving)], each.by_input[moving, j])[0][
+                    moving.index(c)
+                ]
+                for each in every
+            ]
+        )
         doubts[c, j] = float(np.sqrt(np.mean((gains[1:] - gains[0]) ** 2)) / (abs(gains[0]) + 1e-300))
     return doubts

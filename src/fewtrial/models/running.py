@@ -40,9 +40,17 @@ class Runner:
         rows = Rows(*map(np.ascontiguousarray, (record.measured, record.inputs, record.bounds, starts)))
         return rows, self.equations.frame.sensed, slopes.gains()
 
-    def _run(self, coefficients: Array | None, lengths: Array, errors: Array, paths: Array, states: Array) -> None:
-        lanes = in_lanes(self.equations.coefficients) if coefficients is None else np.ascontiguousarray(coefficients)
-        free_run(self._program, lanes, self._values, self._work, *self._filter, lengths, errors, paths, states)
+    def _run(
+        self, coefficients: Array | None, lengths: Array, errors: Array, paths: Array, states: Array
+    ) -> None:
+        lanes = (
+            in_lanes(self.equations.coefficients)
+            if coefficients is None
+            else np.ascontiguousarray(coefficients)
+        )
+        free_run(
+            self._program, lanes, self._values, self._work, *self._filter, lengths, errors, paths, states
+        )
 
     def states(self) -> Array:
         """The estimate at each row, from that row and those before it."""

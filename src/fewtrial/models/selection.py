@@ -58,7 +58,9 @@ def _cost(candidate: Candidate) -> float:
 class Selection:
     """With `bends`, actions may act through a valve's curve."""
 
-    def __init__(self, frame: Frame, record: Record, rng: np.random.Generator, bends: bool, thorough: bool) -> None:
+    def __init__(
+        self, frame: Frame, record: Record, rng: np.random.Generator, bends: bool, thorough: bool
+    ) -> None:
         self._frame, self._whole, self._rng, self._bends, self._thorough = frame, record, rng, bends, thorough
         self._record = record.excerpt(SETTINGS.searched, SETTINGS.searched // 4)
         most = SETTINGS.regressed if thorough else SETTINGS.regressed_online
@@ -81,7 +83,9 @@ class Selection:
         suspect = long and bool(missing or lagging or self._thorough)
         mechanical = lags.velocities(self._static) if suspect else set()
         structures = [Structure(), *self._structures(missing, mechanical)]
-        processes = suspect and not (frame.has_angles or mechanical) and len(frame.sensed) <= SETTINGS.most_processes
+        processes = (
+            suspect and not (frame.has_angles or mechanical) and len(frame.sensed) <= SETTINGS.most_processes
+        )
         if not (structures[1:] or processes or self._thorough):
             return self._static.equations(self._rng), []
         if processes:  # a few columns are better served by a few terms
@@ -99,13 +103,12 @@ class Selection:
             candidates += self._improved([each.fit(None) for each in starts], grow=processes)
         # A free run on held-out rows of the same step says little about other steps. There, few parameters must win.
         handicap = SETTINGS.handicap / lags.moves(self._record) + SETTINGS.luck / len(self.turns) ** 0.5
-        self.debug=[(round(each.cost,2),each in process,len(each.held_out[0].entries)) for each in process+candidates],handicap
-        for candidate in sorted(process + candidates, key=lambda each: each.cost + handicap * (each not in process)):
+        for candidate in sorted(
+            process + candidates, key=lambda each: each.cost + handicap * (each not in process)
+        ):
             equations = candidate.finish()
             if candidate in process or self._is_sound(equations):
                 break
-        import os
-        if os.environ.get("D"): print(self.debug)
         return equations, candidate.held_out
 
     def _diverges(self, equations: Equations) -> bool:
@@ -135,7 +138,11 @@ class Selection:
             regression = self._static if known else Regression(self._frame, self._short, structure, counted)
             return regression.equations(self._rng)
 
-        turns = self.turns if self._short is self._record else [HeldOut(self._short, turn) for turn in self._numbers]
+        turns = (
+            self.turns
+            if self._short is self._record
+            else [HeldOut(self._short, turn) for turn in self._numbers]
+        )
         return self._candidate(fit, partial(fit, None), turns)
 
     def _process(self, loads: bool) -> Candidate:
@@ -150,7 +157,11 @@ class Selection:
             return equations if counted is None else refined(equations, self._record, horizon, counted)
 
         def finish() -> Equations:
-            final = equations if self._whole is self._record else refined(equations, self._whole, horizon, rounds=2)
+            final = (
+                equations
+                if self._whole is self._record
+                else refined(equations, self._whole, horizon, rounds=2)
+            )
             return with_members(final, self._record, horizon, self._rng)
 
         return self._candidate(fit, finish, self.turns)
@@ -158,7 +169,9 @@ class Selection:
     def _improved(self, starts: list[Equations], grow: bool) -> list[Candidate]:
         """Each start refined over ever longer runs, for as long as that helps, and then perhaps grown."""
         longest, ends = int(np.diff(self._record.bounds).max()), []
-        horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8] + [longest]
+        horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8] + [
+            longest
+        ]
         for start in starts:
             equations, ladder = replace(without_loads(start), stopped=True), []
             for horizon in horizons:
@@ -176,11 +189,17 @@ class Selection:
     def _grown(self, best: Candidate, horizon: int) -> Candidate:
         record, latest, misses = self._record, best, 0
         for _ in range(SETTINGS.growth):
-            options = [refined(each, record, horizon, rounds=2) for each in grown(latest.fit(None), record, horizon)]
+            options = [
+                refined(each, record, horizon, rounds=2) for each in grown(latest.fit(None), record, horizon)
+            ]
             if not options:
                 break
             latest = self._refined(min(options, key=lambda each: loss(each, record, horizon)), horizon)
-            best, misses = (latest, 0) if latest.cost < best.cost and self._is_sound(latest.fit(None)) else (best, misses + 1)
+            best, misses = (
+                (latest, 0)
+                if latest.cost < best.cost and self._is_sound(latest.fit(None))
+                else (best, misses + 1)
+            )
             if misses == 2:
                 break
         return best

@@ -34,7 +34,9 @@ class Structure:
 class Regression:
     """The rows of a record as the variables and changes of one structure. Only `counted` steps are fitted."""
 
-    def __init__(self, frame: Frame, record: Record, structure: Structure, counted: Array | None = None) -> None:
+    def __init__(
+        self, frame: Frame, record: Record, structure: Structure, counted: Array | None = None
+    ) -> None:
         self.frame, self.record, self.structure = frame, record, structure
         z, width = record.measured.copy(), structure.width
         self.usable = record.left > 0 if counted is None else (record.left > 0) & np.roll(counted, -1)
@@ -67,7 +69,11 @@ class Regression:
             taps |= dict.fromkeys(Tap(k, d) for d in self._span(delay))
         saturations = [Saturation(j, 0.0, FRICTION_WIDTH) for j in range(frame.features, size)]
         if hidden:
-            saturations += [Saturation(j, 0.0, DEAD_ZONE) for j, tap in enumerate(taps, size) if self._acts(tap) and tap.input < frame.codes]
+            saturations += [
+                Saturation(j, 0.0, DEAD_ZONE)
+                for j, tap in enumerate(taps, size)
+                if self._acts(tap) and tap.input < frame.codes
+            ]
         box = np.array([[-1.5], [1.5]]) * np.abs(self.states[:, frame.features :]).max(axis=0)
         none = np.zeros(0)
         return Equations(frame, hidden, box, tuple(taps), tuple(saturations), (), none, none, none)
@@ -81,7 +87,9 @@ class Regression:
     @cached_property
     def basis(self) -> Basis:
         frame, bare, record = self.frame, self.bare, self.record
-        taps = np.column_stack([record.earlier(record.inputs[:, k], d) for k, d, _ in bare.taps] or [self.states[:, :0]])
+        taps = np.column_stack(
+            [record.earlier(record.inputs[:, k], d) for k, d, _ in bare.taps] or [self.states[:, :0]]
+        )
         ignored = {*np.delete(frame.channels[:, 0], frame.sensed).tolist()}
         ignored |= {j for j, tap in enumerate(bare.taps, bare.size) if not self._acts(tap)}
         return Basis(bare.values(self.states, taps).T, len(frame.coverage.means), ignored)
@@ -91,7 +99,11 @@ class Regression:
         broken = np.r_[0, np.cumsum(~self.usable)]
         firsts = np.flatnonzero(broken[len(weights) :] == broken[: -len(weights)])[::stride]
         columns = (firsts[:, None] + np.arange(len(weights))).ravel()
-        parts = np.tile(weights / weights.sum(), len(firsts)), columns, np.arange(len(firsts) + 1) * len(weights)
+        parts = (
+            np.tile(weights / weights.sum(), len(firsts)),
+            columns,
+            np.arange(len(firsts) + 1) * len(weights),
+        )
         return csr_array(parts, shape=(len(firsts), len(self.usable)))
 
     def rate_pooling(self) -> Any:
@@ -119,8 +131,12 @@ class Regression:
             return fit_sparse(self.basis, target, self.usable.astype(float), rounds)
         fit = fit_sparse(self.basis.pooled(pooling), pooling @ target, np.ones(pooling.shape[0]), rounds)
         if c >= len(self.frame.channels):
-            return fit._replace(residuals=np.resize(fit.residuals, len(target)) * np.sqrt(1 + self.structure.width))
-        return fit._replace(residuals=(target - fit.coefficients @ self.basis.values(fit.terms)) * self.usable)
+            return fit._replace(
+                residuals=np.resize(fit.residuals, len(target)) * np.sqrt(1 + self.structure.width)
+            )
+        return fit._replace(
+            residuals=(target - fit.coefficients @ self.basis.values(fit.terms)) * self.usable
+        )
 
     @cached_property
     def fits(self) -> list[Fit]:
@@ -137,7 +153,9 @@ class Regression:
         """A sensor's error enters two successive changes with opposite signs, which tells it from process noise."""
         residuals, pairs = self.residuals, self.usable[1:] & self.usable[:-1]
         variance = (residuals[self.usable] ** 2).mean(axis=0)
-        sensors = np.clip(-(residuals[1:] * residuals[:-1])[pairs].sum(axis=0) / max(pairs.sum(), 1), 0, variance / 2)
+        sensors = np.clip(
+            -(residuals[1:] * residuals[:-1])[pairs].sum(axis=0) / max(pairs.sum(), 1), 0, variance / 2
+        )
         given = len(self.frame.channels)
         sensors[given:] = 0
         process = variance - 2 * sensors
@@ -169,8 +187,16 @@ def first_order(frame: Frame, record: Record, rng: np.random.Generator) -> Equat
         design, target = regression.basis.values(terms)[:, rows], regression.changes[rows, c]
         gram = design @ design.T + 1e-12 * np.eye(len(terms))
         best = np.linalg.solve(gram, design @ target)
-        noise[c] = ((target - best @ design) ** 2).sum() / (len(rows) - len(terms)) if len(rows) > len(terms) else 1.0
-        draws = covariance_root(gram, noise[c]) @ rng.standard_normal((len(terms), MEMBERS)) * (np.arange(MEMBERS) > 0)
+        noise[c] = (
+            ((target - best @ design) ** 2).sum() / (len(rows) - len(terms))
+            if len(rows) > len(terms)
+            else 1.0
+        )
+        draws = (
+            covariance_root(gram, noise[c])
+            @ rng.standard_normal((len(terms), MEMBERS))
+            * (np.arange(MEMBERS) > 0)
+        )
         entries |= {(c, term): each for term, each in zip(terms, best[:, None] + draws, strict=True)}
     return replace(regression.bare, process=noise / 2, sensors=noise / 4).with_entries(entries)
 

@@ -16,7 +16,10 @@ def moving_channels(slopes: Slopes) -> list[int]:
     """The channels that inputs can move: the sensed ones, and then the hidden ones but for loads."""
     equations = slopes.equations
     hidden = range(len(equations.frame.channels), len(equations.channels))
-    return [*equations.frame.sensed.tolist(), *(c for c in hidden if c not in equations.hidden_channels("load"))]
+    return [
+        *equations.frame.sensed.tolist(),
+        *(c for c in hidden if c not in equations.hidden_channels("load")),
+    ]
 
 
 def with_delays(slopes: Slopes, inputs: int, least: int = 0) -> tuple[Array, Array, list[range]]:
@@ -44,11 +47,15 @@ def slopes_at(model: "Model", point: Record, member: int = 0) -> Slopes:
     state = Slopes.typical(equations).resting(point.measured[:1])[0, : equations.size]
     lags = equations.hidden_channels("lag")
     slopes = Slopes.at(equations, state, inputs)
-    state[equations.channels[lags, 0]] -= np.linalg.lstsq(slopes.by_state[np.ix_(lags, lags)], slopes.drift[lags])[0]
+    state[equations.channels[lags, 0]] -= np.linalg.lstsq(
+        slopes.by_state[np.ix_(lags, lags)], slopes.drift[lags]
+    )[0]
     return Slopes.at(equations, state, inputs, member)
 
 
-def in_user_units(model: "Model", point: Record, shown: list[int], disturbances: bool) -> tuple[Array, Array, Array, Slopes]:
+def in_user_units(
+    model: "Model", point: Record, shown: list[int], disturbances: bool
+) -> tuple[Array, Array, Array, Slopes]:
     """A, B and C, from the actions and perhaps the disturbances to the observation columns `shown`."""
     frame, slopes, scale = model.dynamics.frame, slopes_at(model, point), model.coordinates.scale
     a, b, _ = with_delays(slopes, frame.inputs if disturbances else frame.codes)

@@ -34,7 +34,10 @@ class HeldOut:
         to_end = np.minimum(record.left, stretch - (rows + 1) % stretch)
         origins = np.roll(self.rows, -1) & ((rows + 1) % stretch % max(1, stretch // _ORIGINS) == 0)
         settled = np.minimum(SETTLING, (record.age + record.left) // 8)
-        self.near, self.far = to_end * (origins & (record.age >= settled)), record.left * (record.age == settled)
+        self.near, self.far = (
+            to_end * (origins & (record.age >= settled)),
+            record.left * (record.age == settled),
+        )
         self._counted = self.rows[predicted_rows(self.far)[0]]
         self.ahead = predicted_rows(self.near)[1]
 
@@ -54,7 +57,10 @@ def score(turns: Sequence[HeldOut], fits: Sequence[Equations]) -> float:
     octaves = np.log2(np.concatenate([turn.ahead for turn in turns])).astype(int)
     groups = [near[octaves == k] for k in range(octaves.max(initial=-1) + 1)]
     weights = [*range(1, len(groups) + 1), len(groups) ** 2 / 2 + 1]
-    logs = [np.log(np.fmin(each**2, 1).mean(axis=0) + 1e-8).mean() if len(each) else 0.0 for each in (*groups, far)]
+    logs = [
+        np.log(np.fmin(each**2, 1).mean(axis=0) + 1e-8).mean() if len(each) else 0.0
+        for each in (*groups, far)
+    ]
     return float(np.average(logs, weights=weights)) / 2
 
 
@@ -74,7 +80,9 @@ class Evidence(NamedTuple):
             return None
         errors = np.abs(np.vstack([turn.errors(fit)[0] for turn, fit in zip(turns, fits, strict=True)]))
         rows = np.concatenate([predicted_rows(turn.near)[0] for turn in turns])
-        moves = differences(frame.channels[frame.sensed], record.measured[rows], record.measured[rows - ahead])
+        moves = differences(
+            frame.channels[frame.sensed], record.measured[rows], record.measured[rows - ahead]
+        )
         groups = [errors[ahead == k] for k in range(1, min(ahead.max(), 10) + 1)]
         by_step = np.array([[np.median(each, axis=0) for each in groups], [_rms(each) for each in groups]])
         # The example is the run in which the plant moves most.
@@ -85,7 +93,9 @@ class Evidence(NamedTuple):
         path = Runner(fits[k], record).paths(lengths)[:_SHOWN, : frame.features, 0]
         measured = record.measured[rows[first] :][: len(path)]
         octaves = np.log2(ahead).astype(int)
-        by_octave = np.array([[_rms(each[octaves == k]) for k in range(octaves.max() + 1)] for each in (errors, moves)])
+        by_octave = np.array(
+            [[_rms(each[octaves == k]) for k in range(octaves.max() + 1)] for each in (errors, moves)]
+        )
         return cls(by_step, by_octave, measured, path)
 
 
@@ -103,11 +113,15 @@ def held_out_error(fit: "Callable[[Record], Model]", raw: Record, steps: int) ->
     ends = np.minimum(np.arange(len(raw)) + steps, len(raw) - 1)
     origins = np.flatnonzero(held_out & held_out[ends] & (raw.left >= steps))
     if not len(origins):
-        raise ValueError(f"The experience has no unbroken stretch of {steps} steps to hold out; ask for fewer")
+        raise ValueError(
+            f"The experience has no unbroken stretch of {steps} steps to hold out; ask for fewer"
+        )
     model, lengths = fit(raw.take(~held_out)), np.zeros(len(raw), np.int64)
     lengths[origins[:: 1 + len(origins) // 300]] = steps
     predicted = model.observations(Runner(model.dynamics, model.standardised(raw)).paths(lengths)[..., 0])
-    errors = model.embedding.difference(predicted, model.embedding.observations(raw.measured[predicted_rows(lengths)[0]]))
+    errors = model.embedding.difference(
+        predicted, model.embedding.observations(raw.measured[predicted_rows(lengths)[0]])
+    )
     errors = np.abs(errors).reshape(-1, steps, errors.shape[1])
     return ModelError(np.median(errors, axis=0), _rms(errors), len(errors))
 

@@ -9,13 +9,14 @@ from fewtrial.agents.base import Agent
 from fewtrial.agents.ibrl3 import IBRL3
 from fewtrial.agents.igmnq import IGMNQ
 from fewtrial.agents.memory import History
-from fewtrial.agents.planner.agent import FEWEST_STEPS, Planner
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.mixture import state as mixture_state
 
 
 def has_model(agent: Agent) -> TypeGuard[Planner]:
-    return isinstance(agent, Planner) and len(agent.experience.rewards) >= FEWEST_STEPS
+    return isinstance(agent, Planner) and len(agent.experience.rewards) >= SETTINGS.fewest_steps
 
 
 def instances(agent: Agent) -> Array:

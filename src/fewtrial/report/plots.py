@@ -13,10 +13,9 @@ from matplotlib.axes import Axes
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.options import whole
-from fewtrial.signals import literal
 from fewtrial.report.labels import time_label
 from fewtrial.report.recording import Recording, logged, observation_from
-from fewtrial.signals import Signals, labels
+from fewtrial.signals import Signals, labels, literal
 
 PREDICTED_STEPS = 40
 _MAX_DOTS = 5000

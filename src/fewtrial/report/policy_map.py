@@ -17,10 +17,10 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.options import whole
 from fewtrial.report import knowledge
 from fewtrial.report.film import Film
-from fewtrial.signals import literal
 from fewtrial.report.plane import Plane
 from fewtrial.report.plots import one_axes
 from fewtrial.report.recording import Recording
+from fewtrial.signals import literal
 
 _CELLS = 80
 _MAX_POINTS, _MAX_ELLIPSES, _MAX_FRAMES = 3000, 400, 100

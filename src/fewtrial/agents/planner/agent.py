@@ -15,11 +15,11 @@ from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.improvement import Improvement, untrained
 from fewtrial.agents.planner.judging import judge
 from fewtrial.agents.planner.loops.margins import Margins, open_loop
-from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
 from fewtrial.agents.planner.tracking import tracked_pairs
+from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.kernels import tape
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.compiler.jit import Array
@@ -105,7 +105,9 @@ class Planner(Agent):
         if size > MAX_FEATURES:
             raise ValueError(f"The Planner takes up to {MAX_FEATURES} inputs, memory included, not {size}")
         self.signals = signals or self.signals
-        self._aim, self.signals, options = aim.declared(self.signals, goal, track, limits, disturbances, reward, termination, smoothness)
+        self._aim, self.signals, options = aim.declared(
+            self.signals, goal, track, limits, disturbances, reward, termination, smoothness
+        )
         self.options |= options
         if reward is not None:
             self.notes["reward_function"] = True
@@ -122,7 +124,9 @@ class Planner(Agent):
         self._saved = Learned(untrained(size, self._rest()), 0.0, None, ())
         self._examined: tuple[Any, Model] | None = None
         self.state = self._plan(
-            self._saved._replace(longest_hold=(1.5 if self._limited else 15.0) * bool(track or self._limited)),
+            self._saved._replace(
+                longest_hold=(1.5 if self._limited else 15.0) * bool(track or self._limited)
+            ),
             excitation=excitation,
             random=generator(self.seed),
             transitions=np.zeros((CAPACITY, planner.FEATURES + 2 * size + actions.size)),
@@ -143,7 +147,9 @@ class Planner(Agent):
     @property
     def experience(self) -> Experience:
         """A copy of the stored transitions."""
-        return Experience.from_table(self.state.transitions[: self.state.counts[STORED]].copy(), self.layout.feature_size)
+        return Experience.from_table(
+            self.state.transitions[: self.state.counts[STORED]].copy(), self.layout.feature_size
+        )
 
     @property
     def best_policy(self) -> Policy:
@@ -189,7 +195,15 @@ class Planner(Agent):
             return None
         return f"The Planner sees no effect of any action within {MAX_DELAY} steps. Check the actuator, or choose a longer period."
 
-    def add_experience(self, observations: Array, actions: Array, rewards: Array, next_observations: Array, terminated: Array, truncated: Array) -> None:
+    def add_experience(
+        self,
+        observations: Array,
+        actions: Array,
+        rewards: Array,
+        next_observations: Array,
+        terminated: Array,
+        truncated: Array,
+    ) -> None:
         """Store many recorded transitions, one to a row, without improving. They start a new episode."""
         table = recorded_table(self, observations, actions, rewards, next_observations, terminated, truncated)
         plan = self.state
@@ -214,7 +228,12 @@ class Planner(Agent):
     def model(self) -> Model:
         """The model of all the experience so far."""
         counts, last = self.state.counts, self._saved.model
-        if last is not None and last.evidence is not None and counts[IMPROVED_AT] == counts[SEEN] and not isinstance(self.memory, Reservoir):
+        if (
+            last is not None
+            and last.evidence is not None
+            and counts[IMPROVED_AT] == counts[SEEN]
+            and not isinstance(self.memory, Reservoir)
+        ):
             return replace(last, signals=self.signals)
         if self._examined is None or self._examined[0] != (counts[SEEN], self._aim.track):
             self._require_steps(SETTINGS.fewest_steps)
@@ -224,16 +243,22 @@ class Planner(Agent):
 
     def task(self, model: Model) -> Task:
         """What the agent is after, in a model's coordinates."""
-        return Task(model, self._aim, self._sound_experience(), self.journal.episodes[: self.episodes + 1, LENGTH])
+        return Task(
+            model, self._aim, self._sound_experience(), self.journal.episodes[: self.episodes + 1, LENGTH]
+        )
 
     def simulated(self) -> tuple[Task, Policy]:
         """The task in the latest model, and the best policy as a simulation of that model takes it."""
         policy, model = self.best_policy, self.model()
         if isinstance(self.memory, Reservoir) and policy.kind == "gated":
-            model = self._identified(self._sound_experience(), "quick", np.random.default_rng(self.seed), searched=True)
+            model = self._identified(
+                self._sound_experience(), "quick", np.random.default_rng(self.seed), searched=True
+            )
         elif self.memory and policy.kind == "gated":
             stand_in = gated.Inputs(model, policy.scaling, self.memory).wiring(simulated=True)
-            policy = (self._saved.simulated or stand_in.policy("gated", 1, policy.gated.T)).variants([planner.BEST])
+            policy = (self._saved.simulated or stand_in.policy("gated", 1, policy.gated.T)).variants(
+                [planner.BEST]
+            )
         return self.task(model), policy
 
     def verdict(self) -> Verdict:
@@ -265,7 +290,13 @@ class Planner(Agent):
         """How wrong a model is, 1 to `steps` steps ahead, on stored experience that it was not fitted to."""
         self._require_steps(SETTINGS.fewest_steps)
         record = self._sound_experience().record(Embedding(self.signals).size)
-        return held_out_error(lambda part: identified(self.signals, self._codes, part, np.random.default_rng(self.seed), "quick"), record, whole("steps", steps, 1, 1000))
+        return held_out_error(
+            lambda part: identified(
+                self.signals, self._codes, part, np.random.default_rng(self.seed), "quick"
+            ),
+            record,
+            whole("steps", steps, 1, 1000),
+        )
 
     def _require_steps(self, fewest: int) -> None:
         if (stored := self.state.counts[STORED]) < fewest:
@@ -274,12 +305,17 @@ class Planner(Agent):
     def _sound_experience(self) -> Experience:
         return self.experience.without_wild(Embedding(self.signals).size)
 
-    def _identified(self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False) -> Model:
+    def _identified(
+        self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False
+    ) -> Model:
         """For the search, a reservoir's features count as measurements, since no rule shifts them."""
         signals, size = self.signals, Embedding(self.signals).size
         if searched and isinstance(self.memory, Reservoir):
             further = tuple(Signal(f"reservoir[{j}]") for j in range(self.layout.feature_size - size))
-            signals, size = replace(signals, observations=signals.observations + further), self.layout.feature_size
+            signals, size = (
+                replace(signals, observations=signals.observations + further),
+                self.layout.feature_size,
+            )
         return identified(signals, self._codes, experience.record(size), rng, effort, bool(self._aim.track))
 
     def _rest(self) -> Array:
@@ -289,35 +325,78 @@ class Planner(Agent):
 
     def _on_safe_action(self) -> None:
         if self._limited and not self.has_policy:
-            policy, kept = untrained(self.layout.feature_size, self._rest()), ("excitation", "random", "transitions", "counts")
-            self._replace_state(self._plan(self._saved._replace(policy=policy), **{name: getattr(self.state, name) for name in kept}))
+            policy, kept = (
+                untrained(self.layout.feature_size, self._rest()),
+                ("excitation", "random", "transitions", "counts"),
+            )
+            self._replace_state(
+                self._plan(
+                    self._saved._replace(policy=policy), **{name: getattr(self.state, name) for name in kept}
+                )
+            )
 
     def _improve(self, effort: float, wary: bool, model: Model | None = None) -> None:
         if self.notes.get("reward_function") and self._aim.reward is None:
-            raise ValueError("This Planner was built with a reward function; load it with ft.load(path, reward=...)")
+            raise ValueError(
+                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
+            )
         plan, rng, experience = self.state, self._rng(), self._sound_experience()
         seen, tracked = int(plan.counts[SEEN]), self._saved.tracked
         with one_thread():
             if not ({"goal", "track"} & set(self.options) or self._aim.reward or self._codes.categorical):
-                candidates = [j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"]
-                self._follow(tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items()))
+                candidates = [
+                    j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"
+                ]
+                self._follow(
+                    tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items())
+                )
             if model is None or (isinstance(self.memory, Reservoir) and not self._aim.track):
-                model = self._identified(experience, "least" if self._limited and seen < 30 else "quick", rng, not self._aim.track)
-            improvement = Improvement(self.task(model), self._saved.policy, self.memory, self.actions.integer, self._rest(), seen, rng)
+                model = self._identified(
+                    experience, "least" if self._limited and seen < 30 else "quick", rng, not self._aim.track
+                )
+            improvement = Improvement(
+                self.task(model),
+                self._saved.policy,
+                self.memory,
+                self.actions.integer,
+                self._rest(),
+                seen,
+                rng,
+            )
             policy, excitation = improvement.result(effort, wary)
         if policy.cells > self._most_cells:
-            raise ValueError(f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period")
-        self._adopt(Learned(policy, excitation.longest_hold, model, tracked, improvement.simulated if isinstance(self.memory, History) else None), excitation, rng)
-        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = seen, schedule.next_improvement(seen, self._limited)
+            raise ValueError(
+                f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period"
+            )
+        self._adopt(
+            Learned(
+                policy,
+                excitation.longest_hold,
+                model,
+                tracked,
+                improvement.simulated if isinstance(self.memory, History) else None,
+            ),
+            excitation,
+            rng,
+        )
+        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = (
+            seen,
+            schedule.next_improvement(seen, self._limited),
+        )
 
     def _follow(self, tracked: Any) -> None:
         self._aim, self.signals = aim.following(self._aim, self.signals, dict(tracked))
 
     def _adopt(self, learned: Learned, excitation: Excitation, rng: np.random.Generator) -> None:
         noise, entries = self.state.excitation.copy(), self.actions.size
-        noise[LEVEL, :entries], noise[LEVEL, entries:][: len(excitation.setpoints)] = excitation.actions, excitation.setpoints
+        noise[LEVEL, :entries], noise[LEVEL, entries:][: len(excitation.setpoints)] = (
+            excitation.actions,
+            excitation.setpoints,
+        )
         kept = {name: getattr(self.state, name) for name in ("transitions", "counts")}
-        self._replace_state(self._plan(learned, excitation=noise, random=rng.integers(2**64, size=1, dtype=np.uint64), **kept))
+        self._replace_state(
+            self._plan(learned, excitation=noise, random=rng.integers(2**64, size=1, dtype=np.uint64), **kept)
+        )
 
     def _plan(self, learned: Learned, **kept: Array) -> planner.Plan:
         """The kernels' state for a policy."""
@@ -343,8 +422,14 @@ class Planner(Agent):
     def _keep(self, table: Array) -> None:
         if len(table) >= CAPACITY:
             model = self._saved.model
-            stretch = 1 if model is not None and not model.dynamics.hidden and not model.dynamics.has_lags else STRETCH
-            table = table[Experience.from_table(table, self.layout.feature_size).kept(KEPT, stretch, self._rng())]
+            stretch = (
+                1
+                if model is not None and not model.dynamics.hidden and not model.dynamics.has_lags
+                else STRETCH
+            )
+            table = table[
+                Experience.from_table(table, self.layout.feature_size).kept(KEPT, stretch, self._rng())
+            ]
         self.state.transitions[: len(table)], self.state.transitions[len(table) :] = table, 0
         self.state.counts[STORED] = len(table)
 
@@ -369,7 +454,10 @@ class Planner(Agent):
     def _unlearn(self) -> None:
         super()._unlearn()
         self._follow(self.options.get("track", {}))
-        self._saved, self._examined = Learned(untrained(self.layout.feature_size, self._rest()), self.state.longest_hold, None, ()), None
+        self._saved, self._examined = (
+            Learned(untrained(self.layout.feature_size, self._rest()), self.state.longest_hold, None, ()),
+            None,
+        )
 
     @classmethod
     def _built(cls, *both_spaces: Any, **options: Any) -> "Planner":
@@ -390,14 +478,26 @@ class Planner(Agent):
             if learned.model.embedding.size > size or learned.model.codes.size != self._codes.size:
                 raise ValueError("its model does not match its spaces")
         if learned.tracked:
-            self._aim = replace(self._aim, track={self.signals.column(j): self.signals.column(k) for j, k in learned.tracked})
+            self._aim = replace(
+                self._aim, track={self.signals.column(j): self.signals.column(k) for j, k in learned.tracked}
+            )
         kept = {name: getattr(self.state, name) for name in ("excitation", "random", "transitions", "counts")}
         self._replace_state(self._plan(learned, **kept))
 
     def _check_loaded(self) -> None:
         plan, context = self.state, self._controller.context
         archive.require_range("the count of transitions", plan.counts[STORED], 0, CAPACITY - 1)
-        archive.require_range("a count of steps", np.r_[plan.counts, context.trail[context.tape_start :][: tape.STAMP]], 0, 2**62)
-        archive.require_range("the noise", plan.excitation[: 1 + self._codes.categorical], 0, 1 if self._codes.categorical else 1e9)
+        archive.require_range(
+            "a count of steps",
+            np.r_[plan.counts, context.trail[context.tape_start :][: tape.STAMP]],
+            0,
+            2**62,
+        )
+        archive.require_range(
+            "the noise",
+            plan.excitation[: 1 + self._codes.categorical],
+            0,
+            1 if self._codes.categorical else 1e9,
+        )
         archive.require_range("a stored value", plan.transitions, -1e100, 1e100)
         archive.require_range("the noise", plan.excitation, -1e100, 1e100)

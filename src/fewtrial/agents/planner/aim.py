@@ -52,7 +52,9 @@ def declared(
     if reward is not None and (goal is not None or track):
         raise ValueError(f"Give the Planner {'track' if track else 'a goal'} or a reward function, not both")
     if np.ndim(disturbances) != 1:
-        raise TypeError(f"disturbances must be a list of observation columns, such as [2], not {disturbances!r}")
+        raise TypeError(
+            f"disturbances must be a list of observation columns, such as [2], not {disturbances!r}"
+        )
     outside = sorted({signals.column(j) for j in disturbances})
     pairs = {j: signals.column(k) for j, k in _by_column("track", track, "{0: 1}", signals).items()}
     aim = Aim(
@@ -65,13 +67,24 @@ def declared(
     )
     signals = signals.changed(outside, role="disturbance").changed(pairs.values(), role="setpoint")
     _check_roles(aim, signals, outside)
-    bounds = {j: _limit(signals, j, pair) for j, pair in _by_column("limits", limits, "{0: (None, 180)}", signals).items()}
+    bounds = {
+        j: _limit(signals, j, pair)
+        for j, pair in _by_column("limits", limits, "{0: (None, 180)}", signals).items()
+    }
     for j, (low, high) in bounds.items():
         signals = signals.changed([j], low=low, high=high)
     for j, value in aim.targets.items():
         if not signals.observations[j].allows(value):
-            raise ValueError(f"The goal of {signals.observations[j].name}, {value:g}, lies beyond its limits {bounds[j]}")
-    options = {"goal": aim.goal and list(aim.goal), "track": pairs, "limits": bounds, "disturbances": outside, "termination": aim.termination}
+            raise ValueError(
+                f"The goal of {signals.observations[j].name}, {value:g}, lies beyond its limits {bounds[j]}"
+            )
+    options = {
+        "goal": aim.goal and list(aim.goal),
+        "track": pairs,
+        "limits": bounds,
+        "disturbances": outside,
+        "termination": aim.termination,
+    }
     options = {name: value for name, value in options.items() if value}
     return aim, signals, options | ({} if aim.smoothness == 1 else {"smoothness": aim.smoothness})
 
@@ -82,7 +95,9 @@ def following(aim: Aim, signals: Signals, pairs: dict[int, int]) -> tuple[Aim, S
     return replace(aim, track=pairs), signals.changed(pairs.values(), role="setpoint")
 
 
-def _by_column(option: str, given: Mapping[Any, Any] | None, example: str, signals: Signals) -> dict[int, Any]:
+def _by_column(
+    option: str, given: Mapping[Any, Any] | None, example: str, signals: Signals
+) -> dict[int, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise TypeError(f"{option} must be a dict by observation column, such as {example}, not {given!r}")
     return {signals.column(j): value for j, value in (given or {}).items()}
@@ -117,10 +132,17 @@ def _check_roles(aim: Aim, signals: Signals, outside: list[int]) -> None:
 def _limit(signals: Signals, j: int, pair: Any) -> tuple[float | None, float | None]:
     signal = signals.observations[j]
     if np.shape(pair) != (2,):
-        raise ValueError(f"The limits of {signal.name} must be (low, high), with None for no limit, not {pair!r}")
-    low, high = (real(f"A limit of {signal.name}", each) if each is not None else far for each, far in zip(pair, (-np.inf, np.inf), strict=True))
+        raise ValueError(
+            f"The limits of {signal.name} must be (low, high), with None for no limit, not {pair!r}"
+        )
+    low, high = (
+        real(f"A limit of {signal.name}", each) if each is not None else far
+        for each, far in zip(pair, (-np.inf, np.inf), strict=True)
+    )
     if low >= high:
         raise ValueError(f"The limits of {signal.name} must be low, then high, not {tuple(pair)}")
     if signal.role != "measured" or signal.turn:
-        raise ValueError(f"{signal.name} is {'an angle' if signal.turn else f'a {signal.role}'}, which takes no limits")
+        raise ValueError(
+            f"{signal.name} is {'an angle' if signal.turn else f'a {signal.role}'}, which takes no limits"
+        )
     return (low if np.isfinite(low) else None), (high if np.isfinite(high) else None)

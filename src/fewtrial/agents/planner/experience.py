@@ -37,11 +37,18 @@ class Experience(NamedTuple):
 
     def continues(self, features: int | None = None) -> Array:
         """For each transition but the first: did it follow straight on from the one before?"""
-        return (self.features[1:, :features] == self.next_features[:-1, :features]).all(axis=1) & ~self.first[1:]
+        return (self.features[1:, :features] == self.next_features[:-1, :features]).all(axis=1) & ~self.first[
+            1:
+        ]
 
     def record(self, features: int) -> Record:
         """The first so many features, as a model takes them. The record's `steps` are these transitions."""
-        return Record.of_steps(self.features[:, :features], self.actions, self.next_features[:, :features], self.continues(features))
+        return Record.of_steps(
+            self.features[:, :features],
+            self.actions,
+            self.next_features[:, :features],
+            self.continues(features),
+        )
 
     def without_wild(self, features: int) -> "Experience":
         """Without the transitions that begin or end in a wild reading."""
@@ -54,7 +61,15 @@ class Experience(NamedTuple):
         return varied(self.features, most, stretch, (self.first, self.terminated), seed)
 
 
-def recorded_table(agent: Agent, observations: Any, actions: Any, rewards: Any, following: Any, terminated: Any, truncated: Any) -> Array:
+def recorded_table(
+    agent: Agent,
+    observations: Any,
+    actions: Any,
+    rewards: Any,
+    following: Any,
+    terminated: Any,
+    truncated: Any,
+) -> Array:
     """Recorded transitions as rows of the table, passed through the agent's memory in order."""
     rows, parts = len(rewards), []
     for name, values, names in (

@@ -30,7 +30,9 @@ class Caution(NamedTuple):
     allowed: Array  # (2, variants, codes)
 
     def best(self) -> "Caution":
-        return Caution(self.closed[:1], self.rest, self.setpoints[:, :1], self.margins[:1], self.allowed[:, :1])
+        return Caution(
+            self.closed[:1], self.rest, self.setpoints[:, :1], self.margins[:1], self.allowed[:, :1]
+        )
 
 
 def fading(seen: int, categorical: bool) -> float:
@@ -51,7 +53,9 @@ def gentle(seen: int, task: Task | None) -> float:
         values = task.states[:, : task.limits.shape[1]]
         start = np.median(task.starts[:, : values.shape[1]], axis=0)
         with np.errstate(all="ignore"):
-            used = np.nan_to_num((np.array([values.min(axis=0), values.max(axis=0)]) - start) / (task.limits - start)).max()
+            used = np.nan_to_num(
+                (np.array([values.min(axis=0), values.max(axis=0)]) - start) / (task.limits - start)
+            ).max()
         level = min(level, tried * min(0.6 / max(used, 1e-9), 2.5) + SETTINGS.gentlest / 3)
     return float(level)
 
@@ -59,9 +63,14 @@ def gentle(seen: int, task: Task | None) -> float:
 def doubt(point: OperatingPoint) -> float:
     """In the effect of the best known action on each target or limited channel: the largest, as a share of it."""
     frame, doubts = point.equations.frame, gain_doubts(point.task.model)
-    limited = [c for c in frame.sensed.tolist() if np.isfinite(point.task.limits[:, frame.channels[c, 0]]).any()]
+    limited = [
+        c for c in frame.sensed.tolist() if np.isfinite(point.task.limits[:, frame.channels[c, 0]]).any()
+    ]
     watched = [target.channel for target in point.targets] or limited
-    return max((min((doubts.get((c, j), np.inf) for j in range(frame.codes)), default=np.inf) for c in watched), default=0.0)
+    return max(
+        (min((doubts.get((c, j), np.inf) for j in range(frame.codes)), default=np.inf) for c in watched),
+        default=0.0,
+    )
 
 
 def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Excitation]:
@@ -73,14 +82,19 @@ def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Ex
     features = frame.channels[frame.sensed, 0]
     values, limits = task.states[:, features], task.limits[:, features]
     room = np.nan_to_num(np.abs(limits - np.median(values, axis=0)).min(axis=0), posinf=0)
-    least = 3 * np.sqrt(point.equations.sensors[frame.sensed] + point.equations.process[frame.sensed]) + 0.02 * room
+    least = (
+        3 * np.sqrt(point.equations.sensors[frame.sensed] + point.equations.process[frame.sensed])
+        + 0.02 * room
+    )
     margins = np.array([least, least + room * min(0.4, 0.1 + 10 / seen + unsure)])
     if not trusted:  # a guard that may have the sign wrong is worse than none
         margins[1] = -np.inf
 
     setpoints = np.zeros((2, 2, len(point.targets)))
     for k, (channel, feature, _, low, high) in enumerate(point.targets):
-        inward = np.array([[1], [-1]]) * np.minimum(np.maximum(margins[:, point.place(channel)], 0), np.ptp(task.limits[:, feature]) / 3)
+        inward = np.array([[1], [-1]]) * np.minimum(
+            np.maximum(margins[:, point.place(channel)], 0), np.ptp(task.limits[:, feature]) / 3
+        )
         setpoints[..., k] = task.limits[:, feature, None] + inward
         if failed:  # it may have been for going beyond what is asked
             setpoints[:, 1, k] = np.clip([low, high], *setpoints[:, 1, k])
@@ -90,9 +104,13 @@ def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Ex
     level = gentle(seen, task) if limited else 1.0
     if limited:
         tried = task.model.habit.tried
-        allowed[:, 1] = bent(np.clip(tried + np.array([[-1], [1]]) * (0.5 * np.ptp(tried, axis=0) + level), -1, 1), point.bends)
+        allowed[:, 1] = bent(
+            np.clip(tried + np.array([[-1], [1]]) * (0.5 * np.ptp(tried, axis=0) + level), -1, 1), point.bends
+        )
     caution = Caution(np.array([1.0, closed]), bent(rest, point.bends), setpoints, margins, allowed)
     if not closed:
         return caution, Excitation(level, (0.0,) * len(point.targets), longest_hold(seen))
     nudges = tuple(SETTINGS.setpoint_noise * fade * (target.high - target.low) for target in point.targets)
-    return caution, Excitation(min(level, SETTINGS.noise * fade), nudges, min(longest_hold(seen), 4 * point.pace + 10))
+    return caution, Excitation(
+        min(level, SETTINGS.noise * fade), nudges, min(longest_hold(seen), 4 * point.pace + 10)
+    )

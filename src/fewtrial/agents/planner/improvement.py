@@ -32,12 +32,29 @@ def untrained(features: int, rest: Array) -> Policy:
 class Improvement:
     """`whole` actions are whole numbers. `rest` are the codes that exploring starts from. `seen` counts steps."""
 
-    def __init__(self, task: Task, present: Policy, memory: Memory | None, whole: bool, rest: Array, seen: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        task: Task,
+        present: Policy,
+        memory: Memory | None,
+        whole: bool,
+        rest: Array,
+        seen: int,
+        rng: np.random.Generator,
+    ) -> None:
         self._task, self._present, self._memory, self._whole = task, present, memory, whole
         self._rest, self._seen, self._rng = rest, seen, rng
-        coordinates, further = task.model.coordinates, task.experience.features[:, task.model.embedding.size :]
+        coordinates, further = (
+            task.model.coordinates,
+            task.experience.features[:, task.model.embedding.size :],
+        )
         spread = further.std(axis=0)
-        self._scaling = np.array([np.r_[coordinates.centre, further.mean(axis=0)], np.r_[coordinates.scale, np.where(spread > 0, spread, 1)]])
+        self._scaling = np.array(
+            [
+                np.r_[coordinates.centre, further.mean(axis=0)],
+                np.r_[coordinates.scale, np.where(spread > 0, spread, 1)],
+            ]
+        )
         self.simulated: Policy | None = None  # the last gated policy, as a simulation takes it
         self._continuous = not task.model.codes.categorical
         self._limited = self._continuous and bool(np.isfinite(task.limits).any())
@@ -47,7 +64,11 @@ class Improvement:
         task = self._task
         if task.aim.track:
             return self._regulator(effort, wary)
-        if not (task.aim.goal and self._continuous) or task.experience.terminated.any() or not self._can_regulate():
+        if (
+            not (task.aim.goal and self._continuous)
+            or task.experience.terminated.any()
+            or not self._can_regulate()
+        ):
             return self._gated(effort, wary)
         first = self._regulator(effort, wary)
         if task.model.dynamics.is_linear or (share := self._share_at_goal(first[0])) >= 0.9:
@@ -59,14 +80,23 @@ class Improvement:
     def _can_regulate(self) -> bool:
         """Is each angle's goal given whole, if at all?"""
         weights = self._task.goal[1]
-        return all((weights[i] > 0) == (weights[j] > 0) for i, j in self._task.model.dynamics.frame.channels if j >= 0)
+        return all(
+            (weights[i] > 0) == (weights[j] > 0)
+            for i, j in self._task.model.dynamics.frame.channels
+            if j >= 0
+        )
 
     def _share_at_goal(self, policy: Policy) -> float:
         task, rng = self._task, self._rng
         starts = np.vstack([rng.choice(task.starts, 10), rng.choice(task.states, 10)])
         loop = Simulation(task.model, None, self._whole, rng, noise=0.0).loop(policy.variants([0]))
         features = loop.traces(starts, np.zeros((len(starts), 2), np.int64), 3 * task.horizon)[0].features
-        return float(np.mean(task.distances(np.moveaxis(features[:, :, -task.horizon // 2 :, 0], 0, -1)).max(axis=1) < _AT_GOAL))
+        return float(
+            np.mean(
+                task.distances(np.moveaxis(features[:, :, -task.horizon // 2 :, 0], 0, -1)).max(axis=1)
+                < _AT_GOAL
+            )
+        )
 
     def _regulator(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
         point = OperatingPoint(self._task)
@@ -86,8 +116,16 @@ class Improvement:
         bare = inputs.wiring(simulated=True)
         laws, comparable = self._laws_for(bare)
         if self._seen >= SETTINGS.fewest_steps and (not self._limited or self._seen >= 50):
-            laws = np.array(search.improved(task, bare.policy("gated", 2, laws), laws, effort, wary and comparable, self._whole, rng))
-        trim = gated.trim_gains(task, inputs, laws[0], self._whole, rng) if task.aim.goal and self._continuous else None
+            laws = np.array(
+                search.improved(
+                    task, bare.policy("gated", 2, laws), laws, effort, wary and comparable, self._whole, rng
+                )
+            )
+        trim = (
+            gated.trim_gains(task, inputs, laws[0], self._whole, rng)
+            if task.aim.goal and self._continuous
+            else None
+        )
         excitation = Excitation(exploration.fading(self._seen, codes.categorical))
         if self._continuous and not task.model.dynamics.used_taps:  # slow levels find what brief noise cannot
             excitation = Excitation(1.0, (), exploration.longest_hold(self._seen))
@@ -121,4 +159,6 @@ class Improvement:
             for k, name in enumerate(present.further):
                 if name in wiring.further:
                     forms[..., 1 + features + wiring.further.index(name)] = old[..., 1 + features + k]
-        return np.clip(forms, -1e4, 1e4).reshape(2, -1), present.kind == "gated" and set(present.further) <= set(wiring.further)
+        return np.clip(forms, -1e4, 1e4).reshape(2, -1), present.kind == "gated" and set(
+            present.further
+        ) <= set(wiring.further)

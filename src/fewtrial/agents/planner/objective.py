@@ -28,7 +28,9 @@ class Objective:
     def __init__(self, task: Task, policy: Policy, whole: bool, rng: np.random.Generator) -> None:
         continuous = not task.model.codes.categorical
         self._task, self._rng = task, rng
-        self._loop = Simulation(task.model, task.terms, whole, rng, SETTINGS.least_noise * continuous).loop(policy)
+        self._loop = Simulation(task.model, task.terms, whole, rng, SETTINGS.least_noise * continuous).loop(
+            policy
+        )
         self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
         advantage = termination_advantage(steps, final, task.horizon)
@@ -36,7 +38,9 @@ class Objective:
         self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
-        weights[ACTION_RATE] = -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
+        weights[ACTION_RATE] = (
+            -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
+        )
         self.is_race = termination_advantage(steps.max(), final, task.horizon) > 0
         if self.is_race:
             # Terminating beats even the best steps. Waiting beside it to collect those would meet the time limit.
@@ -75,7 +79,9 @@ class Objective:
 
     def __call__(self, laws: Array, starts: Array, draws: Array) -> Array:
         """The score of each row of parameters."""
-        parts = [self.totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)]
+        parts = [
+            self.totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)
+        ]
         scores = self._weights @ np.hstack(parts)[:, : len(laws)] / self._task.horizon
         return np.fmax(scores - np.einsum("ij,ij->i", laws, laws) * (SETTINGS.decay / laws.shape[1]), -1e30)
 
@@ -85,7 +91,10 @@ class Objective:
         if task.aim.reward is None or not self._weights[RETURN]:
             return self._loop.totals(starts, draws, task.horizon)
         (features, codes, alive), totals = self._loop.traces(starts, draws, task.horizon)
-        rewards = task.user_rewards(*(each.reshape(len(each), alive.size).T for each in (features, codes))) * alive.ravel()
+        rewards = (
+            task.user_rewards(*(each.reshape(len(each), alive.size).T for each in (features, codes)))
+            * alive.ravel()
+        )
         totals[RETURN] += rewards.reshape(-1, LANES).sum(axis=0) / len(starts)
         return totals
 

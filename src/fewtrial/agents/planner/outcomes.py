@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.models.regression import Basis, Fit, fit_boundary, fit_sparse
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.planner.scoring import EXPONENTIAL, PLAIN, ROOT
+from fewtrial.models.regression import Basis, Fit, fit_boundary, fit_sparse
 
 BasisOfRows = Callable[[Array | slice], Basis]  # of the states that some of the steps led to
 GOOD_FIT = 0.005  # a mean error, as a share of the rewards' range, at which no other link is tried
@@ -28,7 +28,9 @@ def termination_advantage(step_rewards: Array, final_rewards: Array, horizon: in
     return float(np.mean(final_rewards) * 2 / horizon - np.mean(step_rewards)) if len(final_rewards) else 0.0
 
 
-def worth_of_terminations(aimed: Array, near: Array | bool, observed: Array, ended: Array, horizon: int) -> Array:
+def worth_of_terminations(
+    aimed: Array, near: Array | bool, observed: Array, ended: Array, horizon: int
+) -> Array:
     """The final rewards that go with the user's own aim, which gave `aimed` for the state after each step.
 
     A termination is a success, worth more than the best reward for a whole horizon, if it is `near` the aim, hardly any
@@ -37,7 +39,9 @@ def worth_of_terminations(aimed: Array, near: Array | bool, observed: Array, end
     if not ended.any() or np.ptp(aimed) == 0:
         return np.zeros(ended.sum())
     success = (
-        near & (aimed >= np.quantile(aimed[~ended], 0.97)) & (termination_advantage(observed[~ended], observed[ended], horizon) >= 0)
+        near
+        & (aimed >= np.quantile(aimed[~ended], 0.97))
+        & (termination_advantage(observed[~ended], observed[ended], horizon) >= 0)
     )
     prize = max(aimed.max(), 0) + np.ptp(aimed) / 4
     return horizon * np.where(success[ended], prize, min(aimed.min(), 0))
@@ -48,7 +52,11 @@ def as_declared(termination: str | None, rewards: Array, final: Array, horizon: 
     spread = np.ptp(rewards) or 1.0
     if termination == "failure":
         return np.full(len(final), horizon * (min(rewards.min(), 0) - spread / 4))
-    return np.full(len(final), horizon * (max(rewards.max(), 0) + spread / 4)) if termination == "success" else final
+    return (
+        np.full(len(final), horizon * (max(rewards.max(), 0) + spread / 4))
+        if termination == "success"
+        else final
+    )
 
 
 def _ceiling(fit: Fit, basis: Basis, high: float, span: float) -> float:
@@ -92,7 +100,9 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     return min(options, key=lambda option: option[0])[1]
 
 
-def fit_bonus(basis: Basis, following: BasisOfRows, rewards: Array, usable: Array) -> tuple[Fit, float, Array]:
+def fit_bonus(
+    basis: Basis, following: BasisOfRows, rewards: Array, usable: Array
+) -> tuple[Fit, float, Array]:
     """A jump in the reward, as for being within a tolerance: its log-odds by state, its size, and the rest.
 
     A smooth fit would take a rare jump for an outlier.

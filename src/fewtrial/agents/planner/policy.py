@@ -50,11 +50,16 @@ class Policy:
     @property
     def stamp(self) -> float:
         """A number that tells this policy's state from another's; 0 if it has none."""
-        return float(self.has_state and 1 + zlib.crc32(self.weights.tobytes() + self.scaling.tobytes() + self.assignments.tobytes()))
+        return float(
+            self.has_state
+            and 1 + zlib.crc32(self.weights.tobytes() + self.scaling.tobytes() + self.assignments.tobytes())
+        )
 
     def variants(self, which: Any) -> "Policy":
         """Those with these numbers."""
-        return replace(self, weights=self.weights[:, which], bounds=self.bounds[..., which], gated=self.gated[:, which])
+        return replace(
+            self, weights=self.weights[:, which], bounds=self.bounds[..., which], gated=self.gated[:, which]
+        )
 
     def with_gated(self, parameters: Array) -> "Policy":
         """The first variant with each row of `parameters` as its gated law."""
@@ -71,7 +76,10 @@ class Policy:
 
         steps = 1 / codes.half_range if whole and not codes.categorical else np.zeros(codes.size)
         return Law(
-            *(np.ascontiguousarray(each, np.uint32) for each in (self.stages, self.assignments, self.factors)),
+            *(
+                np.ascontiguousarray(each, np.uint32)
+                for each in (self.stages, self.assignments, self.factors)
+            ),
             *map(in_lanes, (self.weights, self.bounds.reshape(-1, self.bounds.shape[2]), self.gated)),
             codes.categories,
             np.array([self.bends, steps], np.float32),
@@ -83,7 +91,9 @@ class Policy:
         """Raise a ValueError if a policy from a file could send a kernel out of bounds."""
         count, entries, variants = len(self.assignments), len(self.factors), 2
         require_range("the depth", self.depth, 0, most_cells)
-        require_range("the count of cells", self.cells, 1 + self.inputs + (2 + self.depth) * codes, most_cells)
+        require_range(
+            "the count of cells", self.cells, 1 + self.inputs + (2 + self.depth) * codes, most_cells
+        )
         require_shapes(
             float,
             scaling=([self.scaling], (2, features)),
@@ -172,7 +182,9 @@ class Wiring:
             self.cells,
             np.cumsum([0, *map(len, self._stages)]),
             np.c_[[cell for cell, *_ in every], ends[:-1], ends[1:]].astype(np.int64),
-            np.array([key if isinstance(key, tuple) else (key, ONE) for key, _ in entries], np.int64).reshape(-1, 2),
+            np.array([key if isinstance(key, tuple) else (key, ONE) for key, _ in entries], np.int64).reshape(
+                -1, 2
+            ),
             np.clip(np.nan_to_num(weights), -1e12, 1e12),
             np.clip(bounds, -FAR, FAR),
             np.zeros((0, variants)) if gated is None else gated.T,

@@ -10,7 +10,9 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 
 
-def improved(task: Task, wiring: Policy, pair: Array, effort: float, wary: bool, whole: bool, rng: np.random.Generator) -> tuple[Array, Array]:
+def improved(
+    task: Task, wiring: Policy, pair: Array, effort: float, wary: bool, whole: bool, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """From the `pair` of gated laws in use, the next best one, and the next one to explore with.
 
     A search exploits the model's errors. So when `wary`, its result only explores at first, and becomes the
@@ -38,7 +40,9 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
     for _ in range(_fresh_runs(objective, effort) or 2 - len(finalists)):
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
-        finalists.append(_evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort))
+        finalists.append(
+            _evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort)
+        )
     return finalists[_judge(objective, finalists).argmax()]
 
 
@@ -68,7 +72,9 @@ def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Arra
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + SETTINGS.progress / effort * (SETTINGS.racing_progress if objective.is_race else 1):
+        if highest > mark + SETTINGS.progress / effort * (
+            SETTINGS.racing_progress if objective.is_race else 1
+        ):
             mark, marked_at = highest, generation
         if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break

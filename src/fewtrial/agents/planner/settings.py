@@ -7,7 +7,9 @@ from dataclasses import dataclass
 class Settings:
     fewest_steps: int = 10  # for a model
     task_rows: int = 3072  # to fit rewards to; more only cost time
-    horizon_paces: float = 14.0  # a manoeuvre and its settling take about this many crossings of a state's range
+    horizon_paces: float = (
+        14.0  # a manoeuvre and its settling take about this many crossings of a state's range
+    )
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
@@ -41,7 +43,9 @@ class Settings:
     delay_margin: float = 0.3  # or with this share more dead time
     least_loop_noise: float = 0.002
     load: float = 0.3  # the steps to expect, in action codes: 15% of the actuator's range
-    most_doubt: float = 0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
+    most_doubt: float = (
+        0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
+    )
 
     # Exploring.
     noise: float = 0.2  # the chance of a random category, or the spread of a code

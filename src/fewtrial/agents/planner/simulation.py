@@ -57,23 +57,47 @@ class Simulation:
     """
 
     def __init__(
-        self, model: Model, terms: Terms | None, whole: bool, rng: np.random.Generator, least_noise: float = 0.0, noise: float = 1.0
+        self,
+        model: Model,
+        terms: Terms | None,
+        whole: bool,
+        rng: np.random.Generator,
+        least_noise: float = 0.0,
+        noise: float = 1.0,
     ) -> None:
         self.model, self._whole = model, whole
         equations, frame = model.dynamics, model.dynamics.frame
         program, height = equations.program(np.float32)
         self.noise = np.zeros(frame.features + 1)  # the last takes the -1 of a channel that is no angle
-        self.noise[frame.channels[frame.sensed]] = noise * np.maximum(np.sqrt(equations.sensors[frame.sensed]), least_noise)[:, None]
+        self.noise[frame.channels[frame.sensed]] = (
+            noise * np.maximum(np.sqrt(equations.sensors[frame.sensed]), least_noise)[:, None]
+        )
         self.noise = self.noise[:-1]
         shocks, every = single(rng.standard_normal((SHOCKS, frame.features))), 4 if terms else 2**30
-        self._world = rollout.World(program, single(equations.members), frame.disturbances, shocks, shocks, frame.coverage.familiar, every)
-        terms = terms or Terms([Fit.constant(0.0), Fit.constant(0.0), Fit.constant(-100.0), Fit.constant(0.0)], np.zeros((4, 0)))
+        self._world = rollout.World(
+            program,
+            single(equations.members),
+            frame.disturbances,
+            shocks,
+            shocks,
+            frame.coverage.familiar,
+            every,
+        )
+        terms = terms or Terms(
+            [Fit.constant(0.0), Fit.constant(0.0), Fit.constant(-100.0), Fit.constant(0.0)], np.zeros((4, 0))
+        )
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in terms.fits])
         draws[0] = 0
         sums = equations.sums([fit.terms for fit in terms.fits], height)
         coefficients = np.concatenate([fit.coefficients for fit in terms.fits]) + draws
         limited = bool(np.isfinite(terms.columns[scoring.LOW :]).any())
-        self._scoring = scoring.Scoring(sums, *map(single, (coefficients, terms.columns, np.array(terms.reward_range))), terms.bonus, terms.link, limited)
+        self._scoring = scoring.Scoring(
+            sums,
+            *map(single, (coefficients, terms.columns, np.array(terms.reward_range))),
+            terms.bonus,
+            terms.link,
+            limited,
+        )
         if any(j >= equations.first_gate for fit in terms.fits for term in fit.terms for j in term):
             self._world = self._world._replace(novelty_every=1)
         self._heights = [height + len(sums.products), equations.size, scoring.SUMS, 0, 0, GATES, frame.codes]
@@ -88,7 +112,9 @@ class Simulation:
         heights[3:5] = (1 << longest.bit_length()) * model.dynamics.frame.inputs, policy.cells
         work = rollout.Workspace(*(aligned((height, LANES), np.float32) for height in heights))
         work.values[0] = work.cells[0] = 1
-        return Loop(self._world._replace(sensors=sensors), self._scoring, policy.law(model.codes, self._whole), work)
+        return Loop(
+            self._world._replace(sensors=sensors), self._scoring, policy.law(model.codes, self._whole), work
+        )
 
 
 class Loop(NamedTuple):
@@ -99,10 +125,18 @@ class Loop(NamedTuple):
     law: Law
     work: rollout.Workspace
 
-    def _run(self, starts: Array, draws: Array, horizon: int, outside: Outside, record: Array | None) -> Array:
+    def _run(
+        self, starts: Array, draws: Array, horizon: int, outside: Outside, record: Array | None
+    ) -> Array:
         starts = starts[:, :, None].repeat(LANES, axis=2) if starts.ndim == 2 else starts
         result = np.zeros((rollout.RESULTS, LANES), np.float32)
-        arguments = (np.ascontiguousarray(starts, np.float32), draws, horizon, result, result[:0] if record is None else record)
+        arguments = (
+            np.ascontiguousarray(starts, np.float32),
+            draws,
+            horizon,
+            result,
+            result[:0] if record is None else record,
+        )
         rollout.roll_out(self.world, self.scoring, self.law, outside, self.work, *arguments)
         return result / len(starts)
 
@@ -110,7 +144,9 @@ class Loop(NamedTuple):
         """The rows of `rollout.roll_out`'s result, as means over the starts."""
         return self._run(starts, draws, horizon, _NOTHING, None)
 
-    def traces(self, starts: Array, draws: Array, horizon: int, outside: Outside = _NOTHING) -> tuple[Traces, Array]:
+    def traces(
+        self, starts: Array, draws: Array, horizon: int, outside: Outside = _NOTHING
+    ) -> tuple[Traces, Array]:
         """Every step, and the totals without the steps' rewards."""
         features = self.world.sensors.shape[1]
         record = np.empty((features + len(self.work.last_codes) + 1, len(starts), horizon, LANES), np.float32)

@@ -36,7 +36,13 @@ class Task:
         record = model.standardised(experience.record(model.embedding.size))
         states, rows = model.states(record), record.steps
         before = record.earlier(record.inputs, 1)
-        before[record.bounds[:-1]] = Slopes.typical(model.dynamics).resting(record.measured[record.bounds[:-1]])[:, model.dynamics.size :] if model.dynamics.has_lags else 0
+        before[record.bounds[:-1]] = (
+            Slopes.typical(model.dynamics).resting(record.measured[record.bounds[:-1]])[
+                :, model.dynamics.size :
+            ]
+            if model.dynamics.has_lags
+            else 0
+        )
         if len(rows) > SETTINGS.task_rows:
             kept = experience.kept(SETTINGS.task_rows, 1, len(rows))
             experience, rows = experience.take(kept), rows[kept]
@@ -75,8 +81,12 @@ class Task:
         motion = np.sqrt((differences(channels, self._following, self.states) ** 2).mean(axis=0))
         paces = (self.states[:, channels[:, 0]].std(axis=0) / np.maximum(motion, 1e-9))[motion > 0]
         pace = np.quantile(paces, 0.25) if len(paces) else 0.0
-        longest = np.clip(SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons)
-        return int(longest if len(self._lengths) == 1 else np.clip(2 * self._lengths.max(), 0.4 * longest, longest))
+        longest = np.clip(
+            SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons
+        )
+        return int(
+            longest if len(self._lengths) == 1 else np.clip(2 * self._lengths.max(), 0.4 * longest, longest)
+        )
 
     def user_rewards(self, features: Array, codes: Array) -> Array:
         """The user's reward function, for rows of standardised features and of action codes."""
@@ -84,7 +94,9 @@ class Task:
         observations = self.model.observations(features)[:, : self.aim.columns]
         rewards = np.asarray(self.aim.reward(observations, self.model.codes.decode(codes)), float)
         if rewards.shape not in ((len(codes),), (len(codes), 1)):
-            raise ValueError(f"reward must return one number a row, shape ({len(codes)},), not {rewards.shape}")
+            raise ValueError(
+                f"reward must return one number a row, shape ({len(codes)},), not {rewards.shape}"
+            )
         if not np.isfinite(rewards).all():
             row = np.isfinite(rewards.ravel()).argmin()
             raise ValueError(f"reward returned {rewards[row]} for the observation {observations[row]}")
@@ -119,7 +131,9 @@ class Task:
     def _unseen(self) -> list[int]:
         """The states that no reward depends on."""
         equations = self.model.dynamics
-        return equations.channels[equations.hidden_channels("load") + equations.hidden_channels("lag"), 0].tolist()
+        return equations.channels[
+            equations.hidden_channels("load") + equations.hidden_channels("lag"), 0
+        ].tolist()
 
     def _boundary_basis(self, rows: Array | slice) -> Basis:
         return Basis(self._following[rows].T, 0, self._unseen)
@@ -137,9 +151,17 @@ class Task:
     @cached_property
     def terms(self) -> Terms:
         _, final_rewards, reward, bonus, jump = self._outcomes
-        termination, final = outcomes.fit_termination(self._boundary_basis, self.experience.terminated, final_rewards)
+        termination, final = outcomes.fit_termination(
+            self._boundary_basis, self.experience.terminated, final_rewards
+        )
         columns = np.vstack([*self.goal, self.limits + [[SETTINGS.limit_margin], [-SETTINGS.limit_margin]]])
-        return Terms([reward.fit, bonus, termination, final.fit], columns, (*reward.limits, *final.limits), jump, reward.link)
+        return Terms(
+            [reward.fit, bonus, termination, final.fit],
+            columns,
+            (*reward.limits, *final.limits),
+            jump,
+            reward.link,
+        )
 
     def _in_reward(self, actions: bool) -> bool:
         equations = self.model.dynamics

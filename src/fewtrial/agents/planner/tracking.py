@@ -26,11 +26,21 @@ def tracked_pairs(experience: Experience, embedding: Embedding, candidates: list
         return {}
     target = -(steps.rewards - steps.rewards.mean()) / steps.rewards.std()
     # The reward may be for the state before the step or after it, and a setpoint may change in between.
-    terms = {(j, k): [np.abs(y[:, j] - r[:, k]) ** power for y, r in ((before, before), (after, before), (after, after)) for power in (1, 2)] for j, k in options}
+    terms = {
+        (j, k): [
+            np.abs(y[:, j] - r[:, k]) ** power
+            for y, r in ((before, before), (after, before), (after, after))
+            for power in (1, 2)
+        ]
+        for j, k in options
+    }
     chosen: dict[int, int] = {}
     left = 1.0
     while options := [(j, k) for j, k in options if not {j, k} & {*chosen, *chosen.values()}]:
-        misfit, (j, k) = min((_misfit([each for pair in (*chosen.items(), new) for each in terms[pair]], target), new) for new in options)
+        misfit, (j, k) = min(
+            (_misfit([each for pair in (*chosen.items(), new) for each in terms[pair]], target), new)
+            for new in options
+        )
         if misfit > 0.8 * left or left < 0.01:
             break
         chosen[j], left = k, misfit

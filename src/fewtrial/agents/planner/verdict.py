@@ -26,7 +26,14 @@ class Verdict:
 
     @classmethod
     def untrained(cls, steps: int) -> "Verdict":
-        return cls(False, [f"The policy has never been improved in its {steps} steps. Train it further."], [], False, (), steps)
+        return cls(
+            False,
+            [f"The policy has never been improved in its {steps} steps. Train it further."],
+            [],
+            False,
+            (),
+            steps,
+        )
 
     def __bool__(self) -> bool:
         return self.ok

@@ -87,7 +87,12 @@ def prepare(program: Program, values: Array) -> None:
     """Fill in the clipped state and the saturations, and bend the taps, which the caller has filled."""
     size, at = program.columns.shape[1], first_tap(program)
     for i in range(size):
-        store(values, 1 + size + i, 0, clip(load(values, 1 + i, 0), program.columns[0, i], program.columns[1, i]))
+        store(
+            values,
+            1 + size + i,
+            0,
+            clip(load(values, 1 + i, 0), program.columns[0, i], program.columns[1, i]),
+        )
     for k in range(len(program.bends)):
         if program.bends[k]:
             store(values, at + k, 0, bent(load(values, at + k, 0), program.bends[k]))
@@ -129,7 +134,12 @@ def move(program: Program, values: Array, changes: Array) -> None:
     for c in range(len(program.channels)):
         i, j, change = 1 + program.channels[c, 0], 1 + program.channels[c, 1], load(changes, c, 0)
         if j == 0:
-            store(values, i, 0, clip(load(values, i, 0) + change, program.columns[2, i - 1], program.columns[3, i - 1]))
+            store(
+                values,
+                i,
+                0,
+                clip(load(values, i, 0) + change, program.columns[2, i - 1], program.columns[3, i - 1]),
+            )
             continue
         half = clip(change, -np.pi, np.pi) * 0.5
         square = half * half

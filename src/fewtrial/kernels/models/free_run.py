@@ -24,15 +24,24 @@ def _miss(program: Program, values: Array, measured: Array, c: int) -> Any:
     if j < 0:
         return measured[i] - x
     y = load(values, 1 + j, 0)
-    return (x * measured[j] - y * measured[i]) / square_root(abs(0.5 + 0.5 * (x * measured[i] + y * measured[j])) + 1e-4)
+    return (x * measured[j] - y * measured[i]) / square_root(
+        abs(0.5 + 0.5 * (x * measured[i] + y * measured[j])) + 1e-4
+    )
 
 
 @kernel
-def _step(program: Program, coefficients: Array, values: Array, work: Array, rows: Rows, run: int, t: int) -> None:
+def _step(
+    program: Program, coefficients: Array, values: Array, work: Array, rows: Rows, run: int, t: int
+) -> None:
     for k in range(len(program.taps)):
         which, then = program.taps[k, 0], t - program.taps[k, 1]
         earlier = rows.starts[run, program.columns.shape[1] + which]
-        store(values, first_tap(program) + k, 0, rows.inputs[then, which] if then >= rows.bounds[run] else earlier)
+        store(
+            values,
+            first_tap(program) + k,
+            0,
+            rows.inputs[then, which] if then >= rows.bounds[run] else earlier,
+        )
     prepare(program, values)
     if program.gated:
         gate(program, values, work)

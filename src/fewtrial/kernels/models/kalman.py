@@ -59,7 +59,12 @@ def kalman_gains(plant: Linear, covariance: Array, work: Array, gains: Array, va
             for e in range(len(plant.places)):
                 entry, row, column = load(plant.entries, e, 0), plant.places[e, 0], plant.places[e, 1]
                 for j in range(n):
-                    store(target, j * n + row, 0, load(target, j * n + row, 0) + entry * load(source, column * n + j, 0))
+                    store(
+                        target,
+                        j * n + row,
+                        0,
+                        load(target, j * n + row, 0) + entry * load(source, column * n + j, 0),
+                    )
         for i in range(n):
             store(covariance, i * n + i, 0, load(covariance, i * n + i, 0) + load(plant.process, i, 0))
         for k in range(len(plant.delays) if t < longest else 0):
@@ -73,7 +78,14 @@ def kalman_gains(plant: Linear, covariance: Array, work: Array, gains: Array, va
 
 @kernel
 def innovations(
-    plant: Linear, gains: Array, weights: Array, measured: Array, inputs: Array, bounds: Array, work: Array, out: Array
+    plant: Linear,
+    gains: Array,
+    weights: Array,
+    measured: Array,
+    inputs: Array,
+    bounds: Array,
+    work: Array,
+    out: Array,
 ) -> None:
     """Filter one measurement, taken with the inputs as departures from the first row of each run.
 
@@ -100,14 +112,21 @@ def innovations(
                 whole = int(least(delays))
                 if least(whole + 1.0 - delays) >= 0.0:
                     share, zero = delays - whole, delays * 0.0
-                    newer, older = zero + inputs[k, max(t - whole, first)], zero + inputs[k, max(t - whole - 1, first)]
+                    newer, older = (
+                        zero + inputs[k, max(t - whole, first)],
+                        zero + inputs[k, max(t - whole - 1, first)],
+                    )
                 else:
                     for lane in range(work.shape[1]):
                         whole = int(plant.delays[k, lane])
                         work[2 * n, lane] = inputs[k, max(t - whole, first)]
                         work[2 * n + 1, lane] = inputs[k, max(t - whole - 1, first)]
                         work[2 * n + 2, lane] = plant.delays[k, lane] - whole
-                    newer, older, share = load(work, 2 * n, 0), load(work, 2 * n + 1, 0), load(work, 2 * n + 2, 0)
+                    newer, older, share = (
+                        load(work, 2 * n, 0),
+                        load(work, 2 * n + 1, 0),
+                        load(work, 2 * n + 2, 0),
+                    )
                 level = share * 0.0 + inputs[k, first]
                 if least(0.0 - abs(bend)) < 0.0:
                     newer, older, level = bent(newer, bend), bent(older, bend), bent(level, bend)

@@ -73,7 +73,12 @@ def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> N
     for t in range(first, now + 1):
         at, before = slot(t, width), slot(t - 1, width) + len(x)
         for j in range(len(x)):
-            store(cells, 1 + j, 0, min(max((tape[at + j] - plan.scaling[0, j]) / plan.scaling[1, j], -REACH), REACH))
+            store(
+                cells,
+                1 + j,
+                0,
+                min(max((tape[at + j] - plan.scaling[0, j]) / plan.scaling[1, j], -REACH), REACH),
+            )
         i, offset = 0, 1
         for c in range(count if plan.stamp else 0):
             while offset == law.categories[i]:
@@ -83,10 +88,23 @@ def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> N
                 store(cells, codes + c, 0, 1.0 if share == offset else 0.0)
                 offset += 1
             else:
-                store(cells, codes + c, 0, min(max(2.0 * share / (plan.limits[1, i] - plan.limits[0, i] + 1e-300) - 1.0, -REACH), REACH))
+                store(
+                    cells,
+                    codes + c,
+                    0,
+                    min(
+                        max(2.0 * share / (plan.limits[1, i] - plan.limits[0, i] + 1e-300) - 1.0, -REACH),
+                        REACH,
+                    ),
+                )
                 i += 1
         for k in range(len(plan.nudged)):
-            store(cells, plan.nudged[k], 0, noise[LEVEL, count + k] * noise[VALUE, count + k] if explore else 0.0)
+            store(
+                cells,
+                plan.nudged[k],
+                0,
+                noise[LEVEL, count + k] * noise[VALUE, count + k] if explore else 0.0,
+            )
         step(law, cells, plan.gates, fresh and t == first)
     if plan.stamp:
         tape[STAMP], tape[DONE] = plan.stamp, now + 1

@@ -99,12 +99,24 @@ def step(law: Law, cells: Array, gates: Array, first: bool) -> None:
             if len(law.gated):
                 _decide(law.gated, law.categories, cells[1:at], gates, codes)
             for c in range(count):
-                store(codes, c, 0, load(codes, c, 0) * (1.0 if len(law.gated) else 0.0) + load(cells, at + count + c, 0))
+                store(
+                    codes,
+                    c,
+                    0,
+                    load(codes, c, 0) * (1.0 if len(law.gated) else 0.0) + load(cells, at + count + c, 0),
+                )
         for r in range(law.stages[stage], law.stages[stage + 1]):
             total = spread(np.float32(0.0))
             for e in range(law.assignments[r, 1], law.assignments[r, 2]):
-                total += load(law.weights, e, 0) * (load(cells, law.factors[e, 0], 0) * load(cells, law.factors[e, 1], 0))
-            store(cells, law.assignments[r, 0], 0, clip(total, load(law.bounds, 2 * r, 0), load(law.bounds, 2 * r + 1, 0)))
+                total += load(law.weights, e, 0) * (
+                    load(cells, law.factors[e, 0], 0) * load(cells, law.factors[e, 1], 0)
+                )
+            store(
+                cells,
+                law.assignments[r, 0],
+                0,
+                clip(total, load(law.bounds, 2 * r, 0), load(law.bounds, 2 * r + 1, 0)),
+            )
         if stage == START:
             for i in range(earlier + count, earlier + law.depth * count):
                 store(cells, i, 0, load(cells, i - count, 0))

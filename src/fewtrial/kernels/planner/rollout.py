@@ -6,7 +6,16 @@ import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array, kernel
 from fewtrial.kernels.compiler.lanes import LANES, clip, least, load, maximum, spread, square_root, store
-from fewtrial.kernels.models.equations import REACH, Program, add_up, carry_rates, first_tap, gate, move, prepare
+from fewtrial.kernels.models.equations import (
+    REACH,
+    Program,
+    add_up,
+    carry_rates,
+    first_tap,
+    gate,
+    move,
+    prepare,
+)
 from fewtrial.kernels.planner.policy import Law, step
 from fewtrial.kernels.planner.scoring import FINAL_REWARD, TERMINATION, Scoring, breach_of, reward_of
 
@@ -86,7 +95,12 @@ def roll_out(
             shock = world.shocks[(draws[s, 1] + t) & (len(world.shocks) - 1)]
             for i in range(features):
                 offset = world.sensors[OFFSET, i] + world.sensors[NOISE, i] * shock[i]
-                store(cells, 1 + i, 0, clip(load(values, 1 + i, 0) * world.sensors[GAIN, i] + offset, -REACH, REACH))
+                store(
+                    cells,
+                    1 + i,
+                    0,
+                    clip(load(values, 1 + i, 0) * world.sensors[GAIN, i] + offset, -REACH, REACH),
+                )
             step(law, cells, work.gates, t == 0)
 
             jump, now = spread(np.float32(0.0)), (t & ring) * inputs
@@ -110,12 +124,19 @@ def roll_out(
                 excess = maximum(square_root(gate(program, values, work.changes)) - world.familiar, 0.0)
             for part in range(2):
                 coefficients = scoring.coefficients[member] if part else world.members[member]
-                add_up(scoring.sums if part else program.sums, coefficients, values, work.totals if part else work.changes)
+                add_up(
+                    scoring.sums if part else program.sums,
+                    coefficients,
+                    values,
+                    work.totals if part else work.changes,
+                )
 
             # Whether the step before terminated the episode shows in the state that it led to.
             if t:
                 ends = clip(0.5 + 0.25 * load(work.totals, TERMINATION, 0), 0.0, 1.0)
-                final = clip(load(work.totals, FINAL_REWARD, 0), scoring.reward_range[2], scoring.reward_range[3])
+                final = clip(
+                    load(work.totals, FINAL_REWARD, 0), scoring.reward_range[2], scoring.reward_range[3]
+                )
                 gained += alive * (reward + ends * (final - reward))
                 alive *= 1.0 - ends
                 rate += alive * jump
@@ -126,7 +147,12 @@ def roll_out(
             if len(record):
                 at = (s * horizon + t) * LANES
                 for i in range(features + count):
-                    store(record, i, at, load(values, 1 + i, 0) if i < features else load(codes, i - features, 0))
+                    store(
+                        record,
+                        i,
+                        at,
+                        load(values, 1 + i, 0) if i < features else load(codes, i - features, 0),
+                    )
                 store(record, len(record) - 1, at, 0.0)
                 if t:
                     store(record, len(record) - 1, at - LANES, alive)

@@ -53,5 +53,7 @@ def breach_of(scoring: Scoring, values: Array) -> Any:
     excess = spread(np.float32(0.0))
     for i in range(scoring.columns.shape[1]):
         value = load(values, 1 + i, 0)
-        excess += maximum(value - scoring.columns[HIGH, i], 0.0) - minimum(value - scoring.columns[LOW, i], 0.0)
+        excess += maximum(value - scoring.columns[HIGH, i], 0.0) - minimum(
+            value - scoring.columns[LOW, i], 0.0
+        )
     return excess / (excess + 0.1)

@@ -40,7 +40,9 @@ class OperatingPoint:
         typical = Slopes.typical(equations)
         strengths = np.abs(typical.by_tap).sum(axis=0)
         by_strength = [equations.taps[k] for k in np.argsort(strengths, kind="stable")]
-        self.bends = np.array([[tap.bend for tap in by_strength if tap.input == c][-1] for c in range(frame.codes)])
+        self.bends = np.array(
+            [[tap.bend for tap in by_strength if tap.input == c][-1] for c in range(frame.codes)]
+        )
         self._straight = replace(equations, taps=tuple(tap._replace(bend=0.0) for tap in equations.taps))
         state, (goal, weights) = typical.state.copy(), task.goal
         state[: frame.features] = np.where(weights > 0, goal, task.states[:, : frame.features].mean(axis=0))
@@ -61,7 +63,9 @@ class OperatingPoint:
             low, high = np.quantile(task.states[:, i], [0.1, 0.9])
             followed = [int(column[k]) for tracked, k in task.aim.track.items() if column[tracked] == i]
             if followed and j < 0:
-                asked = (task.experience.features[:, followed[0]] - coordinates.centre[i]) / coordinates.scale[i]
+                asked = (
+                    task.experience.features[:, followed[0]] - coordinates.centre[i]
+                ) / coordinates.scale[i]
                 if np.ptp(asked) > (high - low) / 4 and np.any(asked != task.states[:, i]):
                     low, high = np.quantile(asked, [0.05, 0.95])
                 low, high = np.clip([low, high], *task.limits[:, i])
@@ -79,7 +83,9 @@ class OperatingPoint:
         equations, frame = self.equations, self.equations.frame
         offsets = np.zeros((1, len(equations.channels)))
         for target, level in zip(self.targets, levels, strict=True):
-            offsets[0, target.channel] = level - self._middle[target.feature] * (frame.channels[target.channel, 1] < 0)
+            offsets[0, target.channel] = level - self._middle[target.feature] * (
+                frame.channels[target.channel, 1] < 0
+            )
         state = moved(equations, self._middle, offsets)[0]
         inputs = np.r_[np.zeros(frame.codes), state[frame.disturbances]]
         fixed = [target.channel for target in self.targets]
@@ -92,8 +98,13 @@ class OperatingPoint:
     def gains(self) -> Array:
         """(frequencies, sensed channels, codes): the size of each response, or of any at a higher frequency."""
         frame, moving = self.equations.frame, self.moving
-        shifts = np.expm1(1j * FREQUENCIES)[:, None, None] * np.eye(len(moving)) - self.slopes.by_state[np.ix_(moving, moving)]
-        sizes = np.abs(np.linalg.solve(shifts, self.slopes.by_input[moving, : frame.codes]))[:, : len(frame.sensed)]
+        shifts = (
+            np.expm1(1j * FREQUENCIES)[:, None, None] * np.eye(len(moving))
+            - self.slopes.by_state[np.ix_(moving, moving)]
+        )
+        sizes = np.abs(np.linalg.solve(shifts, self.slopes.by_input[moving, : frame.codes]))[
+            :, : len(frame.sensed)
+        ]
         return np.maximum.accumulate(sizes[::-1])[::-1]
 
     def place(self, channel: int) -> int:
@@ -104,22 +115,37 @@ class OperatingPoint:
     def pace(self) -> float:
         """The steps that a setpoint step takes: the dead time, and the move itself at half drive."""
         steered = [target.channel for target in self.targets]
-        found = [each for each in responses(self.slopes) if each.channel in steered and each.input < self.equations.frame.codes]
-        lags = max((each.pace - each.dead_time if not each.integrators else np.inf for each in found), default=1.0)
+        found = [
+            each
+            for each in responses(self.slopes)
+            if each.channel in steered and each.input < self.equations.frame.codes
+        ]
+        lags = max(
+            (each.pace - each.dead_time if not each.integrators else np.inf for each in found), default=1.0
+        )
         move = 1.0
         for target in self.targets:
             enough = self.gains[:, self.place(target.channel)].sum(axis=1) >= target.high - target.low
             move = max(move, 1 / FREQUENCIES[enough].max() if enough.any() else np.inf)
         swing = max((2 / abs(pole) for each in found for pole in each.poles if pole.imag), default=0.0)
-        return float(min(self.equations.longest_delay + 1 + max(min(move, lags), min(swing, lags)), max(self.task.model.steps, 50) / 2))
+        return float(
+            min(
+                self.equations.longest_delay + 1 + max(min(move, lags), min(swing, lags)),
+                max(self.task.model.steps, 50) / 2,
+            )
+        )
 
 
-def _nearer_to_rest(equations: Equations, state: Array, inputs: Array, free: list[int], member: int) -> tuple[Array, Array]:
+def _nearer_to_rest(
+    equations: Equations, state: Array, inputs: Array, free: list[int], member: int
+) -> tuple[Array, Array]:
     """One step of Newton's method, which moves the `free` channels and the codes as little as will do."""
     slopes, codes = Slopes.at(equations, state, inputs, member, reach=0.1), equations.frame.codes
     weights = 1 / (np.linalg.norm(np.hstack([slopes.by_state, slopes.by_input]), axis=1) + 1e-12)
     design = np.hstack([slopes.by_state[:, free], slopes.by_input[:, :codes]]) * weights[:, None]
-    step = -np.linalg.solve(design.T @ design + 1e-9 * np.eye(design.shape[1]), design.T @ (slopes.drift * weights))
+    step = -np.linalg.solve(
+        design.T @ design + 1e-9 * np.eye(design.shape[1]), design.T @ (slopes.drift * weights)
+    )
     offsets, inputs = np.zeros((1, len(equations.channels))), inputs.copy()
     offsets[0, free], inputs[:codes] = step[: len(free)], np.clip(inputs[:codes] + step[len(free) :], -1, 1)
     result = moved(equations, state, offsets)[0]

@@ -58,9 +58,15 @@ class Regulator:
         self.point, frame, slopes = point, point.equations.frame, point.slopes
         self._n, self._m, self._p = n, m, p = len(point.moving), frame.codes, len(frame.sensed)
         self._steered = [point.place(target.channel) for target in point.targets]
-        self._limited = [k for k, c in enumerate(frame.sensed) if np.isfinite(point.task.limits[:, frame.channels[c, 0]]).any()]
+        self._limited = [
+            k
+            for k, c in enumerate(frame.sensed)
+            if np.isfinite(point.task.limits[:, frame.channels[c, 0]]).any()
+        ]
         strength = point.gains[0].sum(axis=1)
-        self._biased = sorted(range(p), key=lambda k: (k not in self._steered, k not in self._limited, -strength[k]))[m:]
+        self._biased = sorted(
+            range(p), key=lambda k: (k not in self._steered, k not in self._limited, -strength[k])
+        )[m:]
         a, b, self._chains = with_delays(slopes, frame.inputs, least=1)
         sizes = [len(a), m, len(self._biased), frame.inputs - m, 1, len(self._steered)]
         _, loads, biases, outside, one, setpoints = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
@@ -87,13 +93,20 @@ class Regulator:
         rates = self._errors @ self.a - self._errors
         h = self._errors.T @ self._errors + (dampings / speeds)[:, None, None] ** 2 * (rates.T @ rates)
         cost = self.b.T @ riccati(self.a, (self.b / prices[:, None]) @ self.b.T, h)
-        return -np.linalg.pinv(np.nan_to_num(cost @ self.b) + prices[:, None] * np.eye(self._m)) @ cost @ self.a
+        return (
+            -np.linalg.pinv(np.nan_to_num(cost @ self.b) + prices[:, None] * np.eye(self._m)) @ cost @ self.a
+        )
 
     def observer(self, speeds: Array, jumps: Array) -> Array:
         """(designs, filtered states, sensors). With `jumps`, it expects the measurements themselves to be pushed."""
         a, c = self.a[np.ix_(self._filtered, self._filtered)], self.c[:, self._filtered]
-        slow, own = np.minimum(speeds, 3)[:, None], np.tile(self.point.equations.process[self.point.moving], (len(speeds), 1))
-        own[:, : self._p] += self._noise * (speeds[:, None] * (jumps[:, None] + np.isin(range(self._p), self._biased))) ** 2
+        slow, own = (
+            np.minimum(speeds, 3)[:, None],
+            np.tile(self.point.equations.process[self.point.moving], (len(speeds), 1)),
+        )
+        own[:, : self._p] += (
+            self._noise * (speeds[:, None] * (jumps[:, None] + np.isin(range(self._p), self._biased))) ** 2
+        )
         loads = (speeds[:, None] / self._gain(speeds, self._noise**-0.5)) ** 2
         loads = np.minimum(loads, 100 * loads.min(axis=1, keepdims=True))
         variances = np.hstack([own + 1e-18, loads, self._noise[self._biased] * (slow / 5) ** 2])
@@ -114,7 +127,10 @@ class Regulator:
         """It begins as if the plant had been at rest, so that switching on gives no bump."""
         point, n, m, slopes = self.point, self._n, self._m, self.point.slopes
         frame, cells = point.equations.frame, wiring.new(len(self._filtered))
-        given, states = [{ONE: 1.0}, *map(self._offset, range(len(frame.channels)))], [{cell: 1.0} for cell in cells]
+        given, states = (
+            [{ONE: 1.0}, *map(self._offset, range(len(frame.channels)))],
+            [{cell: 1.0} for cell in cells],
+        )
         outside = [{1 + j: 1.0, ONE: -point.state[j]} for j in frame.disturbances.tolist()]
         for k, cell in enumerate(cells):
             wiring.assign(START, cell, combined(slopes.rest[point.moving[k]], given) if k < n else {})
@@ -123,7 +139,9 @@ class Regulator:
             if j < m:
                 resting = combined(slopes.rest[len(slopes.drift) + j], given)
                 wiring.assign(START, wiring.earlier(j), resting, {ONE: slopes.inputs[j]}, low=-1, high=1)
-                lines.append([{wiring.earlier(j, d): 1.0, ONE: -slopes.inputs[j]} for d in range(len(chain) + 1)])
+                lines.append(
+                    [{wiring.earlier(j, d): 1.0, ONE: -slopes.inputs[j]} for d in range(len(chain) + 1)]
+                )
                 continue
             line = wiring.new(len(chain) + 2)  # the first cell is the present value
             for cell in reversed(line):
@@ -135,23 +153,40 @@ class Regulator:
         change = self.a[np.ix_(self._filtered, self._filtered)] - np.eye(len(cells))
         sources, drives = [*states, *taps, {ONE: 1.0}], np.c_[slopes.by_tap, slopes.drift][point.moving]
         # The state is added last, so that single precision keeps the small change whole.
-        predicted = [wiring.value(BEFORE, combined(np.r_[change[k], drives[k]], sources), states[k]) for k in range(n)] + states[n:]
+        predicted = [
+            wiring.value(BEFORE, combined(np.r_[change[k], drives[k]], sources), states[k]) for k in range(n)
+        ] + states[n:]
         misses = [
             wiring.value(BEFORE, self._offset(c), combined(-row[self._filtered], predicted))
             for c, row in zip(frame.sensed.tolist(), self.c, strict=True)
         ]
         for k, cell in enumerate(cells):
             wiring.assign(BEFORE, cell, combined(gains[:, k], misses), predicted[k])
-        delayed = [form for line, chain in zip(lines, self._chains, strict=True) for form in line[: len(chain)]]
-        return Estimates([*states[:n], *delayed, *states[n:], *outside, {ONE: 1.0}], [{wiring.earlier(j): 1.0} for j in range(m)])
+        delayed = [
+            form for line, chain in zip(lines, self._chains, strict=True) for form in line[: len(chain)]
+        ]
+        return Estimates(
+            [*states[:n], *delayed, *states[n:], *outside, {ONE: 1.0}],
+            [{wiring.earlier(j): 1.0} for j in range(m)],
+        )
 
-    def write_feedback(self, wiring: Wiring, estimates: Estimates, setpoints: list[Form], gains: Array, closed: Array | float, rest: Array) -> None:
+    def write_feedback(
+        self,
+        wiring: Wiring,
+        estimates: Estimates,
+        setpoints: list[Form],
+        gains: Array,
+        closed: Array | float,
+        rest: Array,
+    ) -> None:
         """Variants that are not `closed` only dither about the codes `rest`. Dither is not summed from step to step."""
         for j, code in enumerate(wiring.codes):
             dithered = wiring.new(1)[0]
             wiring.assign(START, dithered, {})
             change = combined(gains[:, j], [*estimates.known, *setpoints])
-            feedback = combined(np.multiply.outer(closed, [1, 1, -1]), [change, estimates.before[j], {dithered: 1.0}])
+            feedback = combined(
+                np.multiply.outer(closed, [1, 1, -1]), [change, estimates.before[j], {dithered: 1.0}]
+            )
             wiring.assign(AFTER, code, feedback, {code: 1.0, ONE: (1 - closed) * rest[j]})
             wiring.assign(AFTER, dithered, {code + len(wiring.codes): 1.0})
 
@@ -169,8 +204,12 @@ class Regulator:
             low, high = point.task.limits[:, feature] - point.state[feature]
             margin = np.minimum(margins[:, k], (high - low) / 3)
             for free, forced in self._outlook(k):
-                ahead = wiring.value(AFTER, combined(free[: len(estimates.known)], estimates.known), combined(forced, changes))
-                excess = combined([1, -1], [wiring.value(AFTER, ahead, low=low + margin, high=high - margin), ahead])
+                ahead = wiring.value(
+                    AFTER, combined(free[: len(estimates.known)], estimates.known), combined(forced, changes)
+                )
+                excess = combined(
+                    [1, -1], [wiring.value(AFTER, ahead, low=low + margin, high=high - margin), ahead]
+                )
                 for code, share in zip(wiring.codes, forced / (forced @ forced), strict=True):
                     wiring.assign(AFTER, code, combined([share], [excess]), {code: 1.0})
 
@@ -186,8 +225,14 @@ class Regulator:
                 break
         forced = np.array([each for _, each in every])
         rises, delay = np.linalg.norm(np.diff(forced, axis=0, prepend=0), axis=1), self.depth - 2
-        last = min(int(np.argmax(rises >= 0.9 * rises.max())) * 2 - delay + 2, len(every) - 1) if rises.any() else 0
+        last = (
+            min(int(np.argmax(rises >= 0.9 * rises.max())) * 2 - delay + 2, len(every) - 1)
+            if rises.any()
+            else 0
+        )
         along = forced @ forced[max(last, 0)]
         usable = np.flatnonzero(along[: last + 1] > max(0.1 * along[last], 1e-12))
-        picks = np.unique(usable[np.linspace(0, len(usable) - 1, 3).round().astype(int)]) if len(usable) else []
+        picks = (
+            np.unique(usable[np.linspace(0, len(usable) - 1, 3).round().astype(int)]) if len(usable) else []
+        )
         return [every[h] for h in reversed(picks)]

@@ -54,15 +54,31 @@ class Bench:
     def load(self, levels: Array, size: float, code: int) -> Array:
         """On one code, in the direction that leaves the actuator room to answer it."""
         codes, first = self.point.equations.frame.codes, self.point.equations.size
-        return size * np.eye(codes)[code % codes] * np.where(self.start(levels, 0)[first : first + codes] < 0, -1, 1)
+        return (
+            size
+            * np.eye(codes)[code % codes]
+            * np.where(self.start(levels, 0)[first : first + codes] < 0, -1, 1)
+        )
 
     def _usual(self) -> list[Scenario]:
-        moves, scenarios = np.array([(0.1, 0.7), (0.9, 0.3), (0.4, 1.0), (0.6, 0.0), (0.35, 0.65), (0.8, 0.5)]), []
+        moves, scenarios = (
+            np.array([(0.1, 0.7), (0.9, 0.3), (0.4, 1.0), (0.6, 0.0), (0.35, 0.65), (0.8, 0.5)]),
+            [],
+        )
         for k, gain in enumerate((1.0, 1.0, 0.87, 1.15, 1.15, 0.87)):
             start, end = moves[(k + np.arange(len(self.point.targets)) * (1 + k % 2)) % len(moves)].T
             goal = self.aimed(end)
             start = np.where(goal == self.levels(end), start, 0.5 + 1.5 * (start - end))
-            scenarios.append(Scenario(self.levels(start), goal, self.load(goal, SETTINGS.load, k), self.span, k * 3 % MEMBERS, gain))
+            scenarios.append(
+                Scenario(
+                    self.levels(start),
+                    goal,
+                    self.load(goal, SETTINGS.load, k),
+                    self.span,
+                    k * 3 % MEMBERS,
+                    gain,
+                )
+            )
         return scenarios
 
     def _strains(self) -> list[Scenario]:
@@ -71,29 +87,50 @@ class Bench:
         strains += [(0.5, member, SETTINGS.gain_margin**0.5, 0) for member in (1, 2, 4, 5, 7)]
         for k, (share, member, gain, later) in enumerate(strains):
             levels = self.aimed(share)
-            scenarios.append(Scenario(levels, levels, self.load(levels, SETTINGS.load / 4, k), 0, member, gain, later))
+            scenarios.append(
+                Scenario(levels, levels, self.load(levels, SETTINGS.load / 4, k), 0, member, gain, later)
+            )
         return scenarios
 
     def run(self, policy: Policy, scenarios: list[Scenario], steps: int, noisy: bool) -> tuple[Traces, Array]:
         """The traces, and the errors: (scenarios, steps, lanes, targets)."""
         point, coordinates = self.point, self.point.task.model.coordinates
         followed = [(k, each) for k, each in enumerate(point.targets) if each.setpoint is not None]
-        outside = calm(len(scenarios), steps, point.equations.frame.codes, np.array([each.setpoint for _, each in followed]))
+        outside = calm(
+            len(scenarios),
+            steps,
+            point.equations.frame.codes,
+            np.array([each.setpoint for _, each in followed]),
+        )
         for s, scenario in enumerate(scenarios):
-            outside.loads[s, scenario.load_at :], outside.strains[s] = scenario.load, (scenario.gain, scenario.delay)
+            outside.loads[s, scenario.load_at :], outside.strains[s] = (
+                scenario.load,
+                (scenario.gain, scenario.delay),
+            )
             for column, (k, (_, i, j, *_)) in enumerate(followed):
                 asked = scenario.end[k] * coordinates.scale[i] + coordinates.centre[i]
                 outside.values[s, :, column] = (asked - coordinates.centre[j]) / coordinates.scale[j]
-        self.last_loop = loop = (self._noisy if noisy else self._quiet).loop(policy, max(each.delay for each in scenarios))
-        starts = np.array([self.start(each.start, each.member) if each.state is None else each.state for each in scenarios])
+        self.last_loop = loop = (self._noisy if noisy else self._quiet).loop(
+            policy, max(each.delay for each in scenarios)
+        )
+        starts = np.array(
+            [self.start(each.start, each.member) if each.state is None else each.state for each in scenarios]
+        )
         draws = np.array([(each.member, s * SHOCKS // len(scenarios)) for s, each in enumerate(scenarios)])
         traces, _ = loop.traces(starts, draws, steps, outside)
         errors, channels = [], point.equations.channels
         for k, target in enumerate(point.targets):
             if channels[target.channel, 1] < 0:
-                errors.append(traces.features[target.feature] - np.float32([each.end[k] for each in scenarios])[:, None, None])
+                errors.append(
+                    traces.features[target.feature]
+                    - np.float32([each.end[k] for each in scenarios])[:, None, None]
+                )
             else:
-                errors.append(differences(channels[[target.channel]], np.moveaxis(traces.features, 0, -1), point.state)[..., 0])
+                errors.append(
+                    differences(channels[[target.channel]], np.moveaxis(traces.features, 0, -1), point.state)[
+                        ..., 0
+                    ]
+                )
         return traces, np.stack(errors, axis=-1)
 
     def figures(self, policy: Policy) -> tuple[Array, Array, Array]:
@@ -103,7 +140,9 @@ class Bench:
         limits, breach = self.point.task.limits, np.zeros_like(travel)
         for j in np.flatnonzero(np.isfinite(limits).any(axis=0)):
             values = traces.features[j, :, 1:]
-            breach += np.maximum(np.maximum(limits[0, j] - values.min(axis=(0, 1)), values.max(axis=(0, 1)) - limits[1, j]), 0)
+            breach += np.maximum(
+                np.maximum(limits[0, j] - values.min(axis=(0, 1)), values.max(axis=(0, 1)) - limits[1, j]), 0
+            )
         return np.abs(errors).mean(axis=(0, 1)).mean(axis=-1), travel, breach
 
     def unrest(self, policy: Policy) -> Array:
