@@ -41,7 +41,7 @@ class Inputs:
         self._pipes = [
             (code, part)
             for code, delay in delays.items()
-            for part in np.array_split(range(delay), min(delay, _PIPE_PARTS))
+            for part in np.array_split(range(delay), min(1 + delay // 4, _PIPE_PARTS))
         ]
         if memory is not None:
             self._hidden, self._pipes = [], []

@@ -75,7 +75,7 @@ class Improvement:
             return first
         second = self._gated(effort, wary)
         assert self.simulated is not None
-        return first if share > self._share_at_goal(self.simulated) else second
+        return first if share >= 0.5 and share > self._share_at_goal(self.simulated) else second
 
     def _can_regulate(self) -> bool:
         """Is each angle's goal given whole, if at all?"""
@@ -88,7 +88,7 @@ class Improvement:
 
     def _share_at_goal(self, policy: Policy) -> float:
         task, rng = self._task, self._rng
-        starts = np.vstack([rng.choice(task.starts, 10), rng.choice(task.states, 10)])
+        starts = np.vstack([rng.choice(task.starts, 12), rng.choice(task.states, 8)])
         loop = Simulation(task.model, None, self._whole, rng, noise=0.0).loop(policy.variants([0]))
         features = loop.traces(starts, np.zeros((len(starts), 2), np.int64), 3 * task.horizon)[0].features
         return float(

@@ -69,9 +69,11 @@ class Simulation:
         equations, frame = model.dynamics, model.dynamics.frame
         program, height = equations.program(np.float32)
         self.noise = np.zeros(frame.features + 1)  # the last takes the -1 of a channel that is no angle
-        self.noise[frame.channels[frame.sensed]] = (
-            noise * np.maximum(np.sqrt(equations.sensors[frame.sensed]), least_noise)[:, None]
-        )
+        least = np.full(len(frame.channels), least_noise)
+        for _, channel, unit in (each for each in equations.hidden if each.kind == "rate" and terms):
+            least[channel] *= unit  # a gated law sees this noise in the rate
+        sizes = noise * np.maximum(np.sqrt(equations.sensors), least)
+        self.noise[frame.channels[frame.sensed]] = sizes[frame.sensed, None]
         self.noise = self.noise[:-1]
         shocks, every = single(rng.standard_normal((SHOCKS, frame.features))), 4 if terms else 2**30
         self._world = rollout.World(

@@ -74,13 +74,16 @@ class Task:
     def horizon(self) -> int:
         """Steps to imagine: twice the longest episode, so that a policy must also hold what it reaches.
 
-        The bounds grow with the steps that the plant's quicker states need to cross their range.
+        The bounds grow with the steps that the plant's quicker states need to cross their range, and twice as fast
+        where there is something to hold and nothing terminates.
         """
         equations = self.model.dynamics
         channels = equations.channels[[*equations.frame.sensed, *equations.hidden_channels("rate")]]
         motion = np.sqrt((differences(channels, self._following, self.states) ** 2).mean(axis=0))
         paces = (self.states[:, channels[:, 0]].std(axis=0) / np.maximum(motion, 1e-9))[motion > 0]
         pace = np.quantile(paces, 0.25) if len(paces) else 0.0
+        steps = self.experience
+        pace *= 2 if not steps.terminated.any() and (self.aim.is_declared or np.ptp(steps.rewards)) else 1
         longest = np.clip(
             SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons
         )
