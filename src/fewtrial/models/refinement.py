@@ -126,7 +126,7 @@ def _widened(equations: Equations) -> Equations:
     rates = equations.channels[equations.hidden_channels("rate"), 0].tolist()
     offered = [Saturation(j, 0.0, width) for j in rates for width in (0.02, 0.2)]
     for j, (low, high) in enumerate(equations.box.T.tolist()):
-        if j not in rates and j not in equations.channels[equations.channels[:, 1] >= 0]:
+        if high > low and j not in rates and j not in equations.channels[equations.channels[:, 1] >= 0]:
             # One corner lies within the data and the other beyond the box, as for an overflow or an end stop.
             offered += [
                 Saturation(j, low + (high - low) * middle, (high - low) / 2)
