@@ -65,6 +65,23 @@ def test_an_old_file_opens_whole_answers_as_it_did_and_goes_on_learning(name, tm
     assert np.isfinite(outputs(learner)).all()
 
 
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("pendulum/*.npz")), ids=lambda path: path.stem)
+def test_an_old_planner_acts_and_explores_as_it_did(path):
+    """Format 1, saved in mid-episode, with other actions and aims. Beside each are the actions that it then took."""
+    agent = ft.load(path, **({"reward": lambda seen, _: seen[:, 0]} if path.stem == "reward" else {}))
+    t = np.arange(40.0)
+    rows = np.c_[np.cos(0.1 * t), np.sin(0.1 * t), np.sin(t**2)]
+    actions = [np.ravel(agent.act(row, explore=k % 2 == 1)) for k, row in enumerate(rows)]
+    assert actions == pytest.approx(np.array(json.loads(path.with_suffix(".json").read_text())), abs=1e-4)
+    assert (
+        agent.has_policy != path.stem.startswith("untrained") and len(agent.experience.rewards) == agent.steps
+    )
+    for row, action, following in zip(rows[:10], actions, rows[1:], strict=False):
+        agent.observe(row, action, 0.0, following, False)
+    agent.improve(0.01)
+    assert agent.has_policy
+
+
 @pytest.mark.parametrize("name", AGENTS)
 @settings(max_examples=3)
 @given(stretches=st.lists(st.integers(0, 15), min_size=2, max_size=3), seed=st.integers(0, 99))

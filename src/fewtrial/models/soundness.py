@@ -95,7 +95,7 @@ def _check_ranges(model: "Model") -> None:
             [each.variable for each in equations.saturations],
             equations.size + len(equations.taps) - 1,
         ),
-        ("a width", [each.width - 1e-9 for each in equations.saturations], np.inf),
+        ("a width", [each.width - 1e-300 for each in equations.saturations], np.inf),
         ("a variable", [*equations.variables], equations.first_gate + components - 1),
         ("a degree", [len(term) for _, term in equations.entries], MAX_DEGREE),
     ):
