@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 from gymnasium.spaces import Box
-from scipy.signal import lfilter
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
@@ -37,7 +36,9 @@ def _rehearse_improving() -> None:
     """The models and policies to come depend on the data. Their kernels do not, so a made-up loop serves."""
     rng = np.random.default_rng(0)
     actions = np.repeat(rng.uniform(-1, 1, _LOOP_STEPS // 3), 3)
-    levels = lfilter([0, 0, 0.1], [1, -1.4, 0.5], np.r_[actions, 0]) + rng.normal(0, 0.01, _LOOP_STEPS + 1)
+    t = np.arange(_LOOP_STEPS)
+    response = np.r_[0, 0.1 * t * 0.7**t]  # of two lags
+    levels = np.convolve(response, actions)[: _LOOP_STEPS + 1] + rng.normal(0, 0.01, _LOOP_STEPS + 1)
     seen, never = np.c_[levels, np.zeros_like(levels)], np.zeros(_LOOP_STEPS)
     for track in ({0: 1}, None):  # a regulator, and a gated law
         planner = Planner(Box(-9, 9, (2,)), Box(-1, 1, (1,)), track=track, seed=0)
