@@ -11,7 +11,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from fewtrial.agents.planner.questions import predict
 
 import fewtrial as ft
 
@@ -82,9 +81,8 @@ def prediction_errors(folder, name):
         physical = advance(*physical, torque[rows + k], interval, 2)
     learned = []
     for row in rows:
-        start = agent.feature_map.at_start(np.array([position[row], velocity[row]]))
         torques = torque[row : row + AHEAD * stride].reshape(AHEAD, stride).mean(axis=1, keepdims=True)
-        learned.append(predict(model, agent.feature_map, start, torques)[-1, 0])
+        learned.append(model.simulate([[position[row], velocity[row]]], np.vstack([torques, [0]])).mean[-1, 0])
     return [np.median(np.abs(wrapped(each - truth))) for each in (np.array(learned), physical[0])]
 
 

@@ -92,7 +92,7 @@ def _fitted(
 ) -> Model:
     raw, setpoints = record_of(steps), len(signals.columns("setpoint"))
     features = Embedding(signals).features(np.pad(raw.measured, ((0, 0), (0, setpoints))))
-    return identified(signals, codes, replace(raw, measured=features), rng, effort)
+    return identified(signals, codes, replace(raw, measured=features), rng, effort, lagging=True)
 
 
 def _glance(record: logged.Record, steps: Steps, codes: ActionCodes) -> Model:

@@ -61,10 +61,14 @@ class Frame:
     channels: Array  # (count, 2): a feature and -1, or the two features of an angle
     sensed: Array  # the channels that answer to the inputs; the rest are setpoints and disturbances
     disturbances: Array  # the feature of each input that follows the codes
-    codes: int
+    zeros: Array  # for each action code, its value where the action is 0
     box: Array  # (2, features): a little wider than the data
     stops: Array  # (2, features): levels at which a column was seen to stay, as at an overflow; else far away
     coverage: Coverage
+
+    @property
+    def codes(self) -> int:
+        return len(self.zeros)
 
     @property
     def features(self) -> int:

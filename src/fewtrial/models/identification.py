@@ -23,7 +23,7 @@ _PILED = 0.01  # the share of rows at a column's very extreme from which that ma
 
 
 def _frame(
-    signals: Signals, coordinates: Coordinates, codes: int, z: Array, rng: np.random.Generator
+    signals: Signals, coordinates: Coordinates, codes: ActionCodes, z: Array, rng: np.random.Generator
 ) -> Frame:
     embedding, ends = Embedding(signals), np.array([z.min(axis=0), z.max(axis=0)])
     outward = np.array([[-1.0], [1.0]])
@@ -37,7 +37,7 @@ def _frame(
         channels=coordinates.channels,
         sensed=np.flatnonzero(roles[coordinates.channels[:, 0]] == "measured"),
         disturbances=embedding.column[signals.columns("disturbance")],
-        codes=codes,
+        zeros=codes.encode(0 * codes.low),
         box=box,
         stops=np.where(piled, ends, REACH * outward),
         coverage=Coverage.fit(z, roles == "setpoint", rng),
@@ -67,7 +67,7 @@ def identified(
     with one_thread():
         coordinates = Coordinates.fit(raw.measured, embedding.pairs)
         z, inputs = coordinates.standardise(raw.measured), codes.encode(raw.inputs)
-        frame = _frame(signals, coordinates, codes.size, z, rng)
+        frame = _frame(signals, coordinates, codes, z, rng)
         record = Record(z, np.hstack([inputs, z[:, frame.disturbances]]), raw.bounds)
         rows, evidence = record.steps[:: 1 + len(record) // 50_000], None
         if effort == "least":

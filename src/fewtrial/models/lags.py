@@ -19,8 +19,11 @@ def is_exact(regression: Regression) -> bool:
     return bool(np.all((residuals**2).mean(axis=0) <= (UNEXPLAINED / 4) ** 2 * changes.var(axis=0) + 1e-24))
 
 
-def unexplained(regression: Regression) -> list[int]:
-    """The channels whose residuals add up over several steps, as a sensor's noise does not."""
+def unexplained(regression: Regression, keen: bool = False) -> list[int]:
+    """The channels whose residuals add up over several steps, as a sensor's noise does not.
+
+    Under feedback, a curve of the action can pass for a hidden velocity. `keen` looks past that.
+    """
     if is_exact(regression):
         return []
     residuals, found = (
@@ -33,7 +36,7 @@ def unexplained(regression: Regression) -> list[int]:
         pooling = regression.pooling(np.ones(steps), steps // 4)
         if pooling.shape[0] >= 8:
             left, motion = ((steps * (pooling @ each)) ** 2 for each in (residuals, changes))
-            found |= left.mean(axis=0) > 2 * single + UNEXPLAINED**2 * motion.mean(axis=0)
+            found |= left.mean(axis=0) > 2 * single + (UNEXPLAINED / (3 if keen else 1)) ** 2 * motion.mean(axis=0)
     return regression.frame.sensed[found].tolist()
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
 
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.equations import MAX_DELAY, MEMBERS, Equations, Frame, Hidden, Tap, bent
@@ -38,13 +37,12 @@ def longest_delay(record: Record) -> int:
     return int(min(MAX_DELAY, np.diff(record.bounds).max() // 3))
 
 
-def _smoothed(record: Record, values: Array, speed: float) -> Array:
-    """Departures from the first row of each run, through two lags."""
-    out, keep = values - values[np.arange(len(record)) - record.age], 1 - speed
-    for _ in range(2):
-        out = lfilter([speed], [1, -keep], out, axis=0)
-        out -= out[np.arange(len(record)) - record.age] * keep ** record.age[:, None]
-    return out
+def _followed(record: Record, values: Array, speed: float) -> Array:
+    """Through a lag that begins each run at rest."""
+    from scipy.signal import lfilter  # slow to import, and most tasks never come here
+
+    out, firsts = lfilter([speed], [1, speed - 1], values, axis=0), np.arange(len(record)) - record.age
+    return out + ((values - out)[firsts].T * (1 - speed) ** record.age).T
 
 
 def _guesses(likelihood: Likelihood) -> Iterator[Array]:
@@ -53,8 +51,9 @@ def _guesses(likelihood: Likelihood) -> Iterator[Array]:
     rows = record.steps[:: 1 + len(record) // _GUESSED_FROM]
     back = rows[:, None] - np.minimum(np.arange(likelihood.longest + 2), record.age[rows, None])
     signals = np.c_[likelihood.measured, record.inputs]
+    signals -= signals[np.arange(len(record)) - record.age]
     for speed in 3.0 ** -np.arange(max(2, np.log(np.diff(record.bounds).max() / 4) / np.log(3))) * 0.7:
-        smooth = _smoothed(record, signals, speed)
+        smooth = _followed(record, _followed(record, signals, speed), speed)
         for steady in (True, False):  # differences are deaf to loads
             data = smooth if steady else smooth - record.earlier(smooth, 1)
             y, lagged = (
@@ -163,6 +162,20 @@ def _with_best_delays(likelihood: Likelihood, process: Process) -> Process:
     return process
 
 
+def _in_series(process: Process) -> Process:
+    """Two real lags after one input, written as that input's own lag and then the measurement's.
+
+    It is the same plant, but its hidden state is now a level, such as an upper tank's, which may have curves of its own.
+    """
+    stiffness, damping = process.values[[STIFFNESS, DAMPING]]
+    total = damping + stiffness  # the speeds are the roots of s^2 - total s + stiffness
+    if DAMPING not in process.free or len(process.of_inputs(GAIN)) > 1 or process.lagged() or not 0 < stiffness < total**2 / 3:
+        return process
+    slow, fast = (total + np.array([-1, 1]) * np.sqrt(max(total**2 - 4 * stiffness, 0))) / 2
+    settings = {STIFFNESS: slow, DAMPING: 1.0, at(0, SPEED): fast, at(0, GAIN): process.values[at(0, GAIN)] * slow / stiffness}
+    return _changed(process, settings, [at(0, SPEED)], [DAMPING])
+
+
 def best_process(likelihood: Likelihood, bendable: int) -> Process:
     """The model with the least deviance, at a price for each parameter. The first `bendable` inputs may bend."""
     with np.errstate(all="ignore"):  # a trial step may well be unstable
@@ -186,6 +199,8 @@ class ProcessModels:
         self._processes = [
             best_process(each, frame.codes * bends) for each in self._likelihoods(record, None)
         ]
+
+        self._processes = self._processes if loads else list(map(_in_series, self._processes))
 
     def _likelihoods(self, record: Record, counted: Array | None) -> list[Likelihood]:
         features = self._frame.channels[self._frame.sensed, 0]
@@ -243,9 +258,8 @@ class _Writer:
             needed -= gain * u[rows, None]
             direct = (gain + lead) * speed
             if lagged := k in process.lagged():
-                channel, w = self._state(
-                    Hidden("lag", k), u.min() - 0.3 * np.ptp(u), u.max() + 0.3 * np.ptp(u), 0.0
-                )
+                level = _followed(record, u, speed[0])
+                channel, w = self._state(Hidden("lag", k), level.min() - 0.3 * np.ptp(level), level.max() + 0.3 * np.ptp(level), 0.0)
                 entries[channel, w], force[w] = -speed, gain - direct
             for d in range(int(delay.min()), int(np.ceil(delay.max())) + 1):
                 share = np.maximum(1 - np.abs(delay - d), 0)

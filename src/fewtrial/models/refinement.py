@@ -19,7 +19,7 @@ from fewtrial.models.running import SETTLING, Runner, predicted_rows
 _PIECE = 2_000_000  # numbers in one piece's slopes
 _MOST_CANDIDATES = 150
 _TRIED = 3
-_LEAST_GAIN = 0.05  # the share of the squared error that a term must be worth
+_LEAST_GAIN = 0.03  # the share of the squared error that a term must be worth
 
 
 class FreeRunError:
@@ -98,11 +98,6 @@ def refined(
     return equations.with_coefficients(coefficients)
 
 
-def loss(equations: Equations, record: Record, horizon: int) -> float:
-    """The logarithm of the usual error, by which equations with different terms can be compared."""
-    return float(np.log(FreeRunError(equations, record, None, horizon).rms + 1e-9).mean())
-
-
 def with_members(equations: Equations, record: Record, horizon: int, rng: np.random.Generator) -> Equations:
     """With other coefficients that fit nearly as well, given how few of the errors are independent."""
     error, coefficients = FreeRunError(equations, record, None, horizon), equations.coefficients
@@ -165,28 +160,42 @@ def _candidates(equations: Equations) -> list[tuple[int, Term]]:
     terms: list[Term] = [(), *((j,) for j in singles)]
     for degree in (2, 3):
         terms += itertools.combinations_with_replacement(states, degree)
-        terms += [(j,) * degree for j in taps]
         terms += [(i, j) for i in states for j in taps if degree == 2]
     present = set(equations.entries)
     return [(c, term) for term in terms for c in moving if (c, term) not in present][:_MOST_CANDIDATES]
 
 
-def grown(equations: Equations, record: Record, horizon: int) -> list[Equations]:
-    """With one more term, for each of the few terms that promise to lower the error most."""
+def _intricacy(equations: Equations, term: Term) -> float:
+    """A corner somewhere in the data can patch almost any misfit, so it counts like a cubic term."""
+    k = term[0] - equations.size - len(equations.taps) if len(term) == 1 else -1
+    return 3 if 0 <= k < len(equations.saturations) and equations.saturations[k].middle else max(len(term), 1)
+
+
+def grown(equations: Equations, record: Record, horizon: int, counted: Array | None = None) -> Equations:
+    """With the one more term that lowers the error most, of the few that promise to; or unchanged if none does."""
     wide = _widened(equations)
     entries = dict(zip(wide.entries, wide.coefficients, strict=True))
     wide = wide.with_entries(entries | dict.fromkeys(_candidates(wide), 0.0))
     gram, chosen = (
-        FreeRunError(wide, record, None, horizon).gram(wide.coefficients),
+        FreeRunError(wide, record, counted, horizon).gram(wide.coefficients),
         np.zeros(len(wide.entries), bool),
     )
     gram[np.diag_indices(len(chosen))] = gram.diagonal()[:-1] * (1 + 1e-9) + 1e-30
     for k in np.flatnonzero([entry in entries for entry in wide.entries]):
         sweep(gram, chosen, k)
-    degrees = np.array([max(len(term), 1) for _, term in wide.entries])
+    degrees = np.array([_intricacy(wide, term) for _, term in wide.entries])
     gains = np.where(chosen, 0, gram[-1, :-1] ** 2 / gram.diagonal()[:-1] / gram[-1, -1])
-    best = np.argsort(-gains / degrees)[:_TRIED]
-    return [wide.with_entries(entries | {wide.entries[k]: 0.0}) for k in best if gains[k] > _LEAST_GAIN]
+    best = np.argsort(-gains / degrees**2)[:_TRIED]
+    options = [wide.with_entries(entries | {wide.entries[k]: 0.0}) for k in best if gains[k] > _LEAST_GAIN]
+    return best_refined(options, record, horizon, counted) if options else equations
+
+
+def best_refined(options: list[Equations], record: Record, horizon: int, counted: Array | None) -> Equations:
+    """The one with the least error after a short refinement, refined to the end."""
+    if len(options) > 1:
+        options = [refined(each, record, horizon, counted, rounds=2) for each in options]
+        options.sort(key=lambda each: np.log(FreeRunError(each, record, counted, horizon).rms + 1e-9).mean())
+    return refined(options[0], record, horizon, counted)
 
 
 def without_loads(equations: Equations) -> Equations:
@@ -199,7 +208,7 @@ def without_loads(equations: Equations) -> Equations:
         if term and term[0] in gone:
             load = loads[gone.tolist().index(term[0])]
             process[c] += 30 * equations.process[load] * members[0] ** 2
-        else:
+        elif members[0]:
             entries[kept.index(c), tuple(j - int((gone < j).sum()) for j in term)] = members
     hidden = [c - len(frame.channels) for c in kept[len(frame.channels) :]]
     smaller = replace(

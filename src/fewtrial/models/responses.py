@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.models.equations import Equations
 from fewtrial.models.linear import Slopes
 from fewtrial.models.state_space import moving_channels
 
@@ -88,6 +89,14 @@ def responses(slopes: Slopes) -> list[Response]:
                 )
             )
     return found
+
+
+def settles(equations: Equations, steps: int) -> bool:
+    """Does the plant come to rest by itself, soon enough for a record of so many steps to show it?"""
+    slopes = Slopes.typical(equations)
+    moving = moving_channels(slopes)
+    poles = np.linalg.eigvals(np.eye(len(moving)) + slopes.by_state[np.ix_(moving, moving)])
+    return bool(np.abs(poles).max() < 1 - 2 / steps)
 
 
 def gain_doubts(model: "Model") -> dict[tuple[int, int], float]:

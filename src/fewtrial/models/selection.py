@@ -6,6 +6,7 @@
 4. If `thorough`: the best of those, refined by their error in free run, and grown term by term.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,11 +18,11 @@ from fewtrial.models import lags
 from fewtrial.models.equations import Equations, Frame
 from fewtrial.models.process_search import ProcessModels, longest_delay
 from fewtrial.models.record import Record
-from fewtrial.models.refinement import grown, loss, refined, with_members, without_loads
+from fewtrial.models.refinement import best_refined, grown, refined, with_members, without_loads
+from fewtrial.models.responses import settles
 from fewtrial.models.sparse import Regression, Structure
 from fewtrial.models.validation import HeldOut, diverges, score
 
-Fitter = Callable[[Array | None], Equations]  # to the rows that count, or to all
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,11 @@ class Settings:
     regressed_online: int = 3072
     crossed: int = 5000  # rows, below which one held-out quarter is too much a matter of luck
     most_processes: int = 6  # measurements; beyond them, a plant shows its state
-    hopeless: float = 0.7  # a start this far behind the best is not grown
-    growth: int = 12  # terms at most
+    hopeless: float = 0.9  # a start this far behind the best is not grown
+    setback: float = 0.3  # runs get no longer once they have made the held-out error this much worse
+    least_gain: float = 0.05  # in the held-out error, that more terms must bring, since less is luck
+    patience: int = 5  # terms that may be added in vain, since some help only together
+    most_terms: int = 12  # to add
 
 
 SETTINGS = Settings()
@@ -45,10 +49,10 @@ SETTINGS = Settings()
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    fit: Fitter
     held_out: list[Equations]  # fitted without each turn's rows
     cost: float
     finish: Callable[[], Equations]  # fits it to the whole record
+    horizon: int = 0  # of the runs that it was refined on
 
 
 def _cost(candidate: Candidate) -> float:
@@ -79,7 +83,7 @@ class Selection:
         With `lagging`, process models are tried even if nothing seems to be missing.
         """
         frame, long = self._frame, np.diff(self._record.bounds).max() >= SETTINGS.fewest_for_lags
-        missing = lags.unexplained(self._static) if long else []
+        missing = lags.unexplained(self._static, keen=lagging or self._thorough) if long else []
         suspect = long and bool(missing or lagging or self._thorough)
         mechanical = lags.velocities(self._static) if suspect else set()
         structures = [Structure(), *self._structures(missing, mechanical)]
@@ -92,15 +96,15 @@ class Selection:
             structures[1:] = [replace(each, plain=True) for each in structures[1:]]
         sparse = [self._sparse(each) for each in structures]
         process = [self._process(loads=True)] if processes else []
-        self._stable = any(not self._diverges(each.held_out[0]) for each in process)
+        self._stable = any(settles(each.held_out[0], len(self._record)) for each in process)
         candidates = [each for each in sparse if self._is_sound(each.held_out[0])]
         if self._thorough and long and not lags.is_exact(self._static):
             starts = sparse
             if processes:
                 starts = [self._sparse(Structure(plain=True)), *sparse[1:]]
                 process.append(self._process(loads=False))
-            starts = [min(starts, key=_cost), *process[1:]]
-            candidates += self._improved([each.fit(None) for each in starts], grow=processes)
+            starts = [min(starts, key=_cost), *(_noisy_as(each, process[0].held_out[0]) for each in process[1:])]
+            candidates += self._improved(starts, grow=processes)
         # A free run on held-out rows of the same step says little about other steps. There, few parameters must win.
         handicap = SETTINGS.handicap / lags.moves(self._record) + SETTINGS.luck / len(self.turns) ** 0.5
         for candidate in sorted(
@@ -111,11 +115,8 @@ class Selection:
                 break
         return equations, candidate.held_out
 
-    def _diverges(self, equations: Equations) -> bool:
-        return diverges(equations, self._record)
-
     def _is_sound(self, equations: Equations) -> bool:
-        return not (self._stable and self._diverges(equations))
+        return not (self._stable and diverges(equations, self._record))
 
     def _structures(self, missing: list[int], mechanical: set[int]) -> list[Structure]:
         structures, longest = [], longest_delay(self._short)
@@ -126,80 +127,76 @@ class Selection:
             structures += lags.rate_structures(self._static, missing, longest)
         return structures
 
-    def _candidate(self, fit: Fitter, finish: Callable[[], Equations], turns: list[HeldOut]) -> Candidate:
-        fits = [fit(~turn.rows) for turn in turns]
-        factors = sum(max(len(term), 1) for _, term in fits[0].entries) / len(self._frame.sensed)
-        price = SETTINGS.term_price * factors + SETTINGS.lag_price * fits[0].has_lags
-        return Candidate(fit, fits, score(self.turns, fits) + price, finish)
+    def _candidate(self, fits: list[Equations], finish: Callable[[], Equations]) -> Candidate:
+        factors = np.mean([sum(max(len(term), 1) for (_, term), value in zip(each.entries, each.coefficients, strict=True) if value) for each in fits])
+        price = SETTINGS.term_price * factors / len(self._frame.sensed) + SETTINGS.lag_price * fits[0].has_lags
+        error = score(self.turns, fits)
+        if len(fits) > 1:
+            # A short record's quarters each hold something unique, so leaving one out overstates the error. As in
+            # Efron's .632 estimate, the error on rows that were fitted makes up for that.
+            error = 0.632 * error + 0.368 * score(self.turns, fits[1:] + fits[:1])
+        return Candidate(fits, error + float(price), finish)
 
     def _sparse(self, structure: Structure) -> Candidate:
-        def fit(counted: Array | None) -> Equations:
+        def fit(counted: Array | None = None) -> Equations:
             known = counted is None and structure == Structure()
             regression = self._static if known else Regression(self._frame, self._short, structure, counted)
             return regression.equations(self._rng)
 
-        turns = (
-            self.turns
-            if self._short is self._record
-            else [HeldOut(self._short, turn) for turn in self._numbers]
-        )
-        return self._candidate(fit, partial(fit, None), turns)
+        turns = self.turns if self._short is self._record else [HeldOut(self._short, k) for k in self._numbers]
+        return self._candidate([fit(~turn.rows) for turn in turns], fit)
 
     def _process(self, loads: bool) -> Candidate:
-        models = ProcessModels(self._frame, self._record, self._bends and loads, loads)
-        fit = partial(models.equations, self._record, self._rng)
-        return self._candidate(fit, partial(models.equations, self._whole, self._rng, None), self.turns)
+        models = ProcessModels(self._frame, self._record, self._bends, loads)
+        fits = [models.equations(self._record, self._rng, ~turn.rows) for turn in self.turns]
+        return self._candidate(fits, partial(models.equations, self._whole, self._rng, None))
 
-    def _refined(self, start: Equations, horizon: int) -> Candidate:
-        equations = refined(start, self._record, horizon)
-
-        def fit(counted: Array | None) -> Equations:
-            return equations if counted is None else refined(equations, self._record, horizon, counted)
-
-        def finish() -> Equations:
-            final = (
-                equations
-                if self._whole is self._record
-                else refined(equations, self._whole, horizon, rounds=2)
-            )
-            return with_members(final, self._record, horizon, self._rng)
-
-        return self._candidate(fit, finish, self.turns)
-
-    def _improved(self, starts: list[Equations], grow: bool) -> list[Candidate]:
+    def _improved(self, starts: list[Candidate], grow: bool) -> list[Candidate]:
         """Each start refined over ever longer runs, for as long as that helps, and then perhaps grown."""
         longest, ends = int(np.diff(self._record.bounds).max()), []
-        horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8] + [
-            longest
-        ]
+        horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8]
         for start in starts:
-            equations, ladder = replace(without_loads(start), stopped=True), []
-            for horizon in horizons:
-                ladder.append((self._refined(equations, horizon), horizon))
-                if len(ladder) > 1 and ladder[-1][0].cost > ladder[-2][0].cost + 0.3:
-                    del ladder[-1]
+            fits, ladder = [replace(without_loads(each), stopped=True) for each in start.held_out], list[Candidate]()
+            for horizon in [*horizons, longest]:
+                longer = self._continued(fits, refined, horizon)
+                if ladder and longer.cost > ladder[-1].cost + SETTINGS.setback:
                     break
-                equations = ladder[-1][0].fit(None)
+                fits, ladder = longer.held_out, [*ladder, longer]
             ends += ladder[-2:]
-        if not grow:
-            return [candidate for candidate, _ in ends]
-        ends.sort(key=lambda end: end[0].cost)
-        return [self._grown(*end) for end in ends[:3] if end[0].cost < ends[0][0].cost + SETTINGS.hopeless]
+        ends.sort(key=_cost)
+        hopeful = [end for end in ends[:3] if end.cost < ends[0].cost + SETTINGS.hopeless]
+        return list(map(self._grown, hopeful)) if grow else hopeful
 
-    def _grown(self, best: Candidate, horizon: int) -> Candidate:
-        record, latest, misses = self._record, best, 0
-        for _ in range(SETTINGS.growth):
-            options = [
-                refined(each, record, horizon, rounds=2) for each in grown(latest.fit(None), record, horizon)
-            ]
-            if not options:
-                break
-            latest = self._refined(min(options, key=lambda each: loss(each, record, horizon)), horizon)
-            best, misses = (
-                (latest, 0)
-                if latest.cost < best.cost and self._is_sound(latest.fit(None))
-                else (best, misses + 1)
-            )
-            if misses == 2:
+    def _grown(self, best: Candidate) -> Candidate:
+        latest, misses = best, 0
+        for _ in range(SETTINGS.most_terms):
+            before, latest = latest, self._continued(latest.held_out, grown, best.horizon)
+            better = latest.cost < best.cost - SETTINGS.least_gain and all(map(self._is_sound, latest.held_out))
+            best, misses = (latest, 0) if better else (best, misses + 1)
+            if misses == SETTINGS.patience or all(map(operator.is_, before.held_out, latest.held_out)):
                 break
         return best
+
+    def _continued(self, fits: list[Equations], step: Callable[..., Equations], horizon: int) -> Candidate:
+        """Each turn takes the step by itself, so that not even the choice of terms has seen its held-out rows."""
+        record = self._record
+        fits = [step(each, record, horizon, ~turn.rows) for each, turn in zip(fits, self.turns, strict=True)]
+
+        def finish() -> Equations:
+            final = best_refined(fits, record, horizon, None)
+            final = final if self._whole is record else refined(final, self._whole, horizon, rounds=2)
+            return with_members(final, record, horizon, self._rng)
+
+        return replace(self._candidate(fits, finish), horizon=horizon)
+
+
+def _noisy_as(candidate: Candidate, other: Equations) -> Candidate:
+    """A fit without loads expects no surprises, so its filter would ignore the measurements. It borrows the other's."""
+
+    def noisy(equations: Equations) -> Equations:
+        process, given = equations.process.copy(), len(equations.sensors)
+        process[:given], wander = other.process[:given], other.process[other.hidden_channels("load")]
+        process[equations.hidden_channels("load")], process[equations.hidden_channels("lag")] = wander, wander.mean()
+        return replace(equations, process=process, sensors=other.sensors)
+
+    return replace(candidate, held_out=list(map(noisy, candidate.held_out)), finish=lambda: noisy(candidate.finish()))

@@ -30,6 +30,7 @@ def _check_shapes(model: "Model") -> None:
     require_shapes(
         float,
         limits=([codes.low, codes.high], (entries,)),
+        zeros=([frame.zeros], (codes.size,)),
         scales=([coordinates.centre, coordinates.scale], (features,)),
         box=([frame.box, frame.stops], (2, features)),
         hidden_box=([equations.hidden_box], (2, len(equations.hidden))),

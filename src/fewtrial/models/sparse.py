@@ -70,9 +70,9 @@ class Regression:
         saturations = [Saturation(j, 0.0, FRICTION_WIDTH) for j in range(frame.features, size)]
         if hidden:
             saturations += [
-                Saturation(j, 0.0, DEAD_ZONE)
+                Saturation(j, float(frame.zeros[tap.input]), DEAD_ZONE)
                 for j, tap in enumerate(taps, size)
-                if self._acts(tap) and tap.input < frame.codes
+                if self._acts(tap) and tap.input < frame.codes and abs(frame.zeros[tap.input]) < 1
             ]
         box = np.array([[-1.5], [1.5]]) * np.abs(self.states[:, frame.features :]).max(axis=0)
         none = np.zeros(0)
