@@ -10,6 +10,7 @@ from fewtrial import archive, plain
 from fewtrial.agents.base import Agent, Angles
 from fewtrial.agents.memory import History, Memory, Reservoir
 from fewtrial.agents.planner import aim, exploration, gated, schedule
+from fewtrial.agents.planner.change import first_changed
 from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience, recorded_table
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.improvement import Improvement, untrained
@@ -50,6 +51,7 @@ class Learned(NamedTuple):
     longest_hold: float
     model: Model | None  # of the last improvement
     tracked: tuple[tuple[int, ...], ...]  # pairs of columns, as the rewards have shown them
+    since: int = 0  # the count of steps when the plant last changed
     simulated: Policy | None = None  # the best policy with a stand-in for the user's History, if there is one
     verdict: Verdict | None = None  # if one has been asked for
 
@@ -218,7 +220,7 @@ class Planner(Agent):
         `effort` scales the length of the search.
         """
         self._require_steps(SETTINGS.fewest_steps)
-        self._improve(real("effort", effort, 0.01, 1000), False, model)
+        self._improve(real("effort", effort, 0.01, 1000), model)
 
     def postpone(self, steps: int) -> None:
         """Let the next improvement wait for so many more steps, which have been taken but not yet observed."""
@@ -335,54 +337,47 @@ class Planner(Agent):
                 )
             )
 
-    def _improve(self, effort: float, wary: bool, model: Model | None = None) -> None:
+    def _improve(self, effort: float | None, model: Model | None = None) -> None:
+        """Without an `effort`, this is a scheduled improvement."""
         if self.notes.get("reward_function") and self._aim.reward is None:
-            raise ValueError(
-                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
-            )
-        plan, rng, experience = self.state, self._rng(), self._sound_experience()
-        seen, tracked = int(plan.counts[SEEN]), self._saved.tracked
+            raise ValueError("This Planner was built with a reward function; load it with ft.load(path, reward=...)")
+        counts, rng = self.state.counts, self._rng()
+        seen, new = int(counts[SEEN]), int(counts[SEEN] - counts[IMPROVED_AT])
         with one_thread():
-            if not ({"goal", "track"} & set(self.options) or self._aim.reward or self._codes.categorical):
-                candidates = [
-                    j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"
-                ]
-                self._follow(
-                    tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items())
-                )
+            since = self._saved.since if model else self._give_way(new)
+            experience, age = self._sound_experience(), seen - since
+            tracked = self._find_tracking(experience)
             if model is None or (isinstance(self.memory, Reservoir) and not self._aim.track):
-                model = self._identified(
-                    experience, "least" if self._limited and seen < 30 else "quick", rng, not self._aim.track
-                )
-            improvement = Improvement(
-                self.task(model),
-                self._saved.policy,
-                self.memory,
-                self.actions.integer,
-                self._rest(),
-                seen,
-                rng,
-            )
-            policy, excitation = improvement.result(effort, wary)
+                model = self._identified(experience, "least" if self._limited and age < 30 else "quick", rng, not self._aim.track)
+            stage = schedule.Stage(age, effort or schedule.effort(age), effort is None and age > SETTINGS.wary_from, bool(experience.terminated[-new:].any()))
+            improvement = Improvement(self.task(model), self._saved.policy, self.memory, self.actions.integer, self._rest(), stage, rng)
+            policy, excitation = improvement.result()
         if policy.cells > self._most_cells:
-            raise ValueError(
-                f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period"
-            )
-        self._adopt(
-            Learned(
-                policy,
-                excitation.longest_hold,
-                model,
-                tracked,
-                improvement.simulated if isinstance(self.memory, History) else None,
-            ),
-            excitation,
-            rng,
-        )
-        plan.counts[IMPROVED_AT], plan.counts[NEXT_IMPROVEMENT] = (
-            seen,
-            schedule.next_improvement(seen, self._limited),
-        )
+            raise ValueError(f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period")
+        simulated = improvement.simulated if isinstance(self.memory, History) else None
+        self._adopt(Learned(policy, excitation.longest_hold, model, tracked, since, simulated), excitation, rng)
+        self.signals = aim.with_known_setpoints(self._aim, self.signals, Embedding(self.signals).observations(experience.features))
+        counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = seen, since + schedule.next_improvement(age, self._limited)
+
+    def _give_way(self, new: int) -> int:
+        """Drop the steps of a plant that has since changed. Returns the count of steps at the last such change."""
+        model, experience = self._saved.model, self.experience
+        first = None if model is None else first_changed(model, experience, new)
+        if first is None:
+            return self._saved.since
+        # Where episodes begin and what terminates them is the task's, and still holds.
+        kept = np.arange(len(experience.first)) >= first
+        for marked in (experience.first, experience.terminated):
+            kept[np.flatnonzero(marked)[-5:]] = True
+        self._keep(self.state.transitions[: len(kept)][kept])
+        return int(self.state.counts[SEEN]) - (len(kept) - first)
+
+    def _find_tracking(self, experience: Experience) -> tuple[tuple[int, int], ...]:
+        if {"goal", "track"} & set(self.options) or self._aim.reward or self._codes.categorical:
+            return ()
+        candidates = [j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"]
+        self._follow(tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items()))
+        return tracked
 
     def _follow(self, tracked: Any) -> None:
         self._aim, self.signals = aim.following(self._aim, self.signals, dict(tracked))
@@ -443,9 +438,9 @@ class Planner(Agent):
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
         seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]
-        news = not counts[BEGUN] and schedule.is_news(seen - counts[IMPROVED_AT], seen, returns)
+        news = not counts[BEGUN] and schedule.is_news(seen - counts[IMPROVED_AT], seen - self._saved.since, returns)
         if news or seen >= counts[NEXT_IMPROVEMENT]:
-            self._improve(schedule.effort(seen), wary=seen > SETTINGS.wary_from)
+            self._improve(None)
 
     def _cut_episode(self) -> None:
         self.state.counts[BEGUN] = 0
@@ -472,6 +467,7 @@ class Planner(Agent):
         learned, size = plain.from_plain(Learned, metadata["learned"]), self.layout.feature_size
         for policy in filter(None, (learned.policy, learned.simulated)):
             policy.check(size, self._codes.size, self._most_cells, self._codes.categorical)
+        archive.require_range("the last change", learned.since, 0, self.state.counts[SEEN])
         archive.require_range("the longest hold", learned.longest_hold, 0, 2**62)
         if learned.model is not None:
             check_model(learned.model)

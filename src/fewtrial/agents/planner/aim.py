@@ -12,6 +12,7 @@ from fewtrial.signals import Signals
 from fewtrial.spaces import numbers
 
 TERMINATIONS = ("failure", "success", "time limit")
+BEYOND = 0.15  # of the data's range, that a goal or a setpoint may lie outside it
 Limits = Mapping[int, tuple[float | None, float | None]]
 
 
@@ -91,8 +92,16 @@ def declared(
 
 def following(aim: Aim, signals: Signals, pairs: dict[int, int]) -> tuple[Aim, Signals]:
     """With the tracking that the rewards have shown, in place of what they seemed to show before."""
-    signals = signals.changed(signals.columns("setpoint"), role="measured")
+    signals = signals.changed(signals.columns("setpoint"), role="measured", low=None, high=None)
     return replace(aim, track=pairs), signals.changed(pairs.values(), role="setpoint")
+
+
+def with_known_setpoints(aim: Aim, signals: Signals, observations: Array) -> Signals:
+    """Each setpoint's `low` and `high` become the range over which its column has been seen, and a little more."""
+    for j, k in aim.track.items():
+        low, high = observations[:, j].min(), observations[:, j].max()
+        signals = signals.changed([k], low=float(low - BEYOND * (high - low)), high=float(high + BEYOND * (high - low)))
+    return signals
 
 
 def _by_column(

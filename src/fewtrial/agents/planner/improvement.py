@@ -10,6 +10,7 @@ from fewtrial.agents.planner.loops.regulator import Regulator
 from fewtrial.agents.planner.loops.scenarios import Bench
 from fewtrial.agents.planner.loops.tuning import regulator_policy, tuned
 from fewtrial.agents.planner.policy import ONE, Policy, Wiring
+from fewtrial.agents.planner.schedule import Stage
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.simulation import Simulation
 from fewtrial.agents.planner.task import Task
@@ -30,7 +31,7 @@ def untrained(features: int, rest: Array) -> Policy:
 
 
 class Improvement:
-    """`whole` actions are whole numbers. `rest` are the codes that exploring starts from. `seen` counts steps."""
+    """`whole` actions are whole numbers. `rest` are the codes that exploring starts from."""
 
     def __init__(
         self,
@@ -39,11 +40,11 @@ class Improvement:
         memory: Memory | None,
         whole: bool,
         rest: Array,
-        seen: int,
+        stage: Stage,
         rng: np.random.Generator,
     ) -> None:
         self._task, self._present, self._memory, self._whole = task, present, memory, whole
-        self._rest, self._seen, self._rng = rest, seen, rng
+        self._rest, self._stage, self._rng = rest, stage, rng
         coordinates, further = (
             task.model.coordinates,
             task.experience.features[:, task.model.embedding.size :],
@@ -59,21 +60,21 @@ class Improvement:
         self._continuous = not task.model.codes.categorical
         self._limited = self._continuous and bool(np.isfinite(task.limits).any())
 
-    def result(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+    def result(self) -> tuple[Policy, Excitation]:
         """A regulator serves for setpoints, and for a goal that it reaches. A gated law serves for all else."""
         task = self._task
         if task.aim.track:
-            return self._regulator(effort, wary)
+            return self._regulator()
         if (
             not (task.aim.goal and self._continuous)
             or task.experience.terminated.any()
             or not self._can_regulate()
         ):
-            return self._gated(effort, wary)
-        first = self._regulator(effort, wary)
+            return self._gated()
+        first = self._regulator()
         if task.model.dynamics.is_linear or (share := self._share_at_goal(first[0])) >= 0.9:
             return first
-        second = self._gated(effort, wary)
+        second = self._gated()
         assert self.simulated is not None
         return first if share >= 0.5 and share > self._share_at_goal(self.simulated) else second
 
@@ -98,27 +99,27 @@ class Improvement:
             )
         )
 
-    def _regulator(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+    def _regulator(self) -> tuple[Policy, Excitation]:
         point = OperatingPoint(self._task)
         regulator, bench = Regulator(point), Bench(point, self._whole, self._rng)
-        caution, excitation = exploration.for_loop(point, self._seen, self._rest)
-        rounds = 2 if effort < 1 else 4 if effort < 2 else 6
+        caution, excitation = exploration.for_loop(point, self._stage.age, self._rest)
+        rounds = 2 if self._stage.effort < 1 else 4 if self._stage.effort < 2 else 6
         feedback, observer, cost = tuned(regulator, bench, self._scaling, caution.best(), rounds)
         present = self._present
         comparable = present.kind == "regulator" and len(present.nudged) == len(point.targets)
-        if wary and comparable and bench.costs(present.variants([0]))[0] < cost + _NO_BETTER:
+        if self._stage.wary and comparable and bench.costs(present.variants([0]))[0] < cost + _NO_BETTER:
             return present, excitation
         return regulator_policy(regulator, self._scaling, feedback, observer, caution), excitation
 
-    def _gated(self, effort: float, wary: bool) -> tuple[Policy, Excitation]:
+    def _gated(self) -> tuple[Policy, Excitation]:
         task, rng, codes = self._task, self._rng, self._task.model.codes
         inputs = gated.Inputs(task.model, self._scaling, self._memory)
         bare = inputs.wiring(simulated=True)
         laws, comparable = self._laws_for(bare)
-        if self._seen >= SETTINGS.fewest_steps and (not self._limited or self._seen >= 50):
+        if self._stage.age >= SETTINGS.fewest_steps and (not self._limited or self._stage.age >= 50):
             laws = np.array(
                 search.improved(
-                    task, bare.policy("gated", 2, laws), laws, effort, wary and comparable, self._whole, rng
+                    task, bare.policy("gated", 2, laws), laws, self._stage._replace(wary=self._stage.wary and comparable), self._whole, rng
                 )
             )
         trim = (
@@ -126,9 +127,9 @@ class Improvement:
             if task.aim.goal and self._continuous
             else None
         )
-        excitation = Excitation(exploration.fading(self._seen, codes.categorical))
+        excitation = Excitation(exploration.fading(self._stage.age, codes.categorical))
         if self._continuous and not task.model.dynamics.used_taps:  # slow levels find what brief noise cannot
-            excitation = Excitation(1.0, (), exploration.longest_hold(self._seen))
+            excitation = Excitation(1.0, (), exploration.longest_hold(self._stage.age))
         guard = Regulator(OperatingPoint(task)) if self._limited else None
         wiring = inputs.wiring(simulated=False, depth=guard.depth if guard else int(trim is not None))
         if trim is not None:
@@ -137,13 +138,13 @@ class Improvement:
                 gated.write_trim(each, task, trim, self._whole)
         self.simulated = bare.policy("gated", 2, laws)
         if guard:
-            caution, gentle = exploration.for_loop(guard.point, self._seen, self._rest)
+            caution, gentle = exploration.for_loop(guard.point, self._stage.age, self._rest)
             wiring.bends = guard.point.bends * 0
             estimates = guard.write_observer(wiring, guard.observer(np.array([0.3]), np.array([1.0])))
             for code, value in zip(wiring.codes, self._rest * (not laws.any()), strict=True):
                 wiring.assign(AFTER, code, {code: 1.0, ONE: value})
             # The search has kept the best law within the limits, by the whole model rather than by its slopes.
-            guard.write_guard(wiring, estimates, caution.margins + [[-np.inf], [0]], caution.allowed)
+            guard.write_guard(wiring, estimates, caution.margins - np.array([[np.inf], [0]]), caution.allowed)
             excitation = excitation._replace(actions=min(gentle.actions, excitation.actions))
         return wiring.policy("gated", 2, laws), excitation
 

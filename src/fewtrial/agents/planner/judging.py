@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewtrial.agents.planner import exploration
+from fewtrial.agents.planner.aim import BEYOND
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
 from fewtrial.agents.planner.loops.scenarios import Bench, Scenario
 from fewtrial.agents.planner.objective import Objective
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 PREDICTS = 0.7  # the held-out error must be below this share of the plant's own motion
 MOST_DOUBT = 0.3  # in an action's effect
-BEYOND = 0.15  # of the data's range, that a goal may lie outside it
 HELD = 0.1  # of a column's spread, besides its sensor's noise
 STRAINED_GAIN = 1.4
 CHATTER = 0.5  # a mean change of a code at each step, once settled

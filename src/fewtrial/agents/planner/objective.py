@@ -35,6 +35,7 @@ class Objective:
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
         advantage = termination_advantage(steps, final, task.horizon)
         self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0
+        self.can_fail = advantage < 0
         self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach

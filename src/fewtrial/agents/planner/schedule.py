@@ -1,5 +1,7 @@
 """When the Planner improves, and how hard, as its experience grows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fewtrial.agents.planner.settings import SETTINGS
@@ -8,6 +10,15 @@ from fewtrial.kernels.compiler.jit import Array
 _INTERVALS = ((300, 50), (1000, 100), (2000, 250), (5000, 500), (10_000, 1000))  # up to step, every so many
 _LIMITED = ((20, 1), (50, 5), (100, 10), (200, 25))
 _LONGEST_INTERVAL = 5000
+
+
+class Stage(NamedTuple):
+    """How far learning has come at an improvement."""
+
+    age: int  # steps with the plant as it is now
+    effort: float
+    wary: bool  # whether a new policy must prove itself before it counts as the best
+    terminated: bool  # whether an episode did since the last improvement
 
 
 def next_improvement(seen: int, limited: bool = False) -> int:

@@ -5,28 +5,30 @@ import numpy as np
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.objective import RIVALS, Objective
 from fewtrial.agents.planner.policy import Policy
+from fewtrial.agents.planner.schedule import Stage
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 
 
 def improved(
-    task: Task, wiring: Policy, pair: Array, effort: float, wary: bool, whole: bool, rng: np.random.Generator
+    task: Task, wiring: Policy, pair: Array, stage: Stage, whole: bool, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """From the `pair` of gated laws in use, the next best one, and the next one to explore with.
 
     A search exploits the model's errors. So when `wary`, its result only explores at first, and becomes the
-    best if it still wins in the next model, which has seen it at work.
+    best if it still wins in the next model, which has seen it at work, and if it did not fail on the plant.
     """
-    best, explorer = pair
+    (best, explorer), effort = pair, stage.effort
     objective = Objective(task, wiring, whole, rng)
     if not task.has_something_to_seek:
         best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
         return best, search(objective.curious(), explorer, effort / 4, rng)
-    if wary:
+    if stage.wary and not (objective.can_fail and stage.terminated):
         best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
     found = search(objective, best, effort, rng)
-    if not wary or np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain:
+    proven = objective.can_fail and not stage.terminated
+    if not stage.wary or (not proven and np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain):
         best = found
     return best, found
 

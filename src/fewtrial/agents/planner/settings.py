@@ -47,6 +47,12 @@ class Settings:
         0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
     )
 
+    # A changed plant.
+    known_steps: int = 250  # before which a model is too young for its errors to mean that
+    surprise: float = 3.0  # times the error that four in five known steps stay below
+    surprising_share: float = 0.25  # of the steps, that may be surprises
+    surprises: float = 15.0  # beyond that share, besides one for each step of dead time
+
     # Exploring.
     noise: float = 0.2  # the chance of a random category, or the spread of a code
     open_loop_steps: int = 150  # of random levels, before a regulator does the exploring

@@ -157,7 +157,7 @@ class Task:
         termination, final = outcomes.fit_termination(
             self._boundary_basis, self.experience.terminated, final_rewards
         )
-        columns = np.vstack([*self.goal, self.limits + [[SETTINGS.limit_margin], [-SETTINGS.limit_margin]]])
+        columns = np.vstack([*self.goal, self.limits + SETTINGS.limit_margin * np.array([[1], [-1]])])
         return Terms(
             [reward.fit, bonus, termination, final.fit],
             columns,
