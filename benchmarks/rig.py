@@ -82,7 +82,9 @@ def prediction_errors(folder, name):
     learned = []
     for row in rows:
         torques = torque[row : row + AHEAD * stride].reshape(AHEAD, stride).mean(axis=1, keepdims=True)
-        learned.append(model.simulate([[position[row], velocity[row]]], np.vstack([torques, [0]])).mean[-1, 0])
+        learned.append(
+            model.simulate([[position[row], velocity[row]]], np.vstack([torques, [0]])).mean[-1, 0]
+        )
     return [np.median(np.abs(wrapped(each - truth))) for each in (np.array(learned), physical[0])]
 
 

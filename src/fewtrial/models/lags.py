@@ -36,7 +36,9 @@ def unexplained(regression: Regression, keen: bool = False) -> list[int]:
         pooling = regression.pooling(np.ones(steps), steps // 4)
         if pooling.shape[0] >= 8:
             left, motion = ((steps * (pooling @ each)) ** 2 for each in (residuals, changes))
-            found |= left.mean(axis=0) > 2 * single + (UNEXPLAINED / (3 if keen else 1)) ** 2 * motion.mean(axis=0)
+            found |= left.mean(axis=0) > 2 * single + (UNEXPLAINED / (3 if keen else 1)) ** 2 * motion.mean(
+                axis=0
+            )
     return regression.frame.sensed[found].tolist()
 
 

@@ -169,10 +169,20 @@ def _in_series(process: Process) -> Process:
     """
     stiffness, damping = process.values[[STIFFNESS, DAMPING]]
     total = damping + stiffness  # the speeds are the roots of s^2 - total s + stiffness
-    if DAMPING not in process.free or len(process.of_inputs(GAIN)) > 1 or process.lagged() or not 0 < stiffness < total**2 / 3:
+    if (
+        DAMPING not in process.free
+        or len(process.of_inputs(GAIN)) > 1
+        or process.lagged()
+        or not 0 < stiffness < total**2 / 3
+    ):
         return process
     slow, fast = (total + np.array([-1, 1]) * np.sqrt(max(total**2 - 4 * stiffness, 0))) / 2
-    settings = {STIFFNESS: slow, DAMPING: 1.0, at(0, SPEED): fast, at(0, GAIN): process.values[at(0, GAIN)] * slow / stiffness}
+    settings = {
+        STIFFNESS: slow,
+        DAMPING: 1.0,
+        at(0, SPEED): fast,
+        at(0, GAIN): process.values[at(0, GAIN)] * slow / stiffness,
+    }
     return _changed(process, settings, [at(0, SPEED)], [DAMPING])
 
 
@@ -259,7 +269,12 @@ class _Writer:
             direct = (gain + lead) * speed
             if lagged := k in process.lagged():
                 level = _followed(record, u, speed[0])
-                channel, w = self._state(Hidden("lag", k), level.min() - 0.3 * np.ptp(level), level.max() + 0.3 * np.ptp(level), 0.0)
+                channel, w = self._state(
+                    Hidden("lag", k),
+                    level.min() - 0.3 * np.ptp(level),
+                    level.max() + 0.3 * np.ptp(level),
+                    0.0,
+                )
                 entries[channel, w], force[w] = -speed, gain - direct
             for d in range(int(delay.min()), int(np.ceil(delay.max())) + 1):
                 share = np.maximum(1 - np.abs(delay - d), 0)

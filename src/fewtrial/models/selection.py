@@ -24,7 +24,6 @@ from fewtrial.models.sparse import Regression, Structure
 from fewtrial.models.validation import HeldOut, diverges, score
 
 
-
 @dataclass(frozen=True)
 class Settings:
     fewest_for_lags: int = 30  # rows of the longest run; fewer cannot show a lag
@@ -103,7 +102,10 @@ class Selection:
             if processes:
                 starts = [self._sparse(Structure(plain=True)), *sparse[1:]]
                 process.append(self._process(loads=False))
-            starts = [min(starts, key=_cost), *(_noisy_as(each, process[0].held_out[0]) for each in process[1:])]
+            starts = [
+                min(starts, key=_cost),
+                *(_noisy_as(each, process[0].held_out[0]) for each in process[1:]),
+            ]
             candidates += self._improved(starts, grow=processes)
         # A free run on held-out rows of the same step says little about other steps. There, few parameters must win.
         handicap = SETTINGS.handicap / lags.moves(self._record) + SETTINGS.luck / len(self.turns) ** 0.5
@@ -128,8 +130,19 @@ class Selection:
         return structures
 
     def _candidate(self, fits: list[Equations], finish: Callable[[], Equations]) -> Candidate:
-        factors = np.mean([sum(max(len(term), 1) for (_, term), value in zip(each.entries, each.coefficients, strict=True) if value) for each in fits])
-        price = SETTINGS.term_price * factors / len(self._frame.sensed) + SETTINGS.lag_price * fits[0].has_lags
+        factors = np.mean(
+            [
+                sum(
+                    max(len(term), 1)
+                    for (_, term), value in zip(each.entries, each.coefficients, strict=True)
+                    if value
+                )
+                for each in fits
+            ]
+        )
+        price = (
+            SETTINGS.term_price * factors / len(self._frame.sensed) + SETTINGS.lag_price * fits[0].has_lags
+        )
         error = score(self.turns, fits)
         if len(fits) > 1:
             # A short record's quarters each hold something unique, so leaving one out overstates the error. As in
@@ -143,7 +156,9 @@ class Selection:
             regression = self._static if known else Regression(self._frame, self._short, structure, counted)
             return regression.equations(self._rng)
 
-        turns = self.turns if self._short is self._record else [HeldOut(self._short, k) for k in self._numbers]
+        turns = (
+            self.turns if self._short is self._record else [HeldOut(self._short, k) for k in self._numbers]
+        )
         return self._candidate([fit(~turn.rows) for turn in turns], fit)
 
     def _process(self, loads: bool) -> Candidate:
@@ -156,7 +171,10 @@ class Selection:
         longest, ends = int(np.diff(self._record.bounds).max()), []
         horizons = [each for each in (longest // 3 // 8**k for k in range(4, -1, -1)) if each >= 8]
         for start in starts:
-            fits, ladder = [replace(without_loads(each), stopped=True) for each in start.held_out], list[Candidate]()
+            fits, ladder = (
+                [replace(without_loads(each), stopped=True) for each in start.held_out],
+                list[Candidate](),
+            )
             for horizon in [*horizons, longest]:
                 longer = self._continued(fits, refined, horizon)
                 if ladder and longer.cost > ladder[-1].cost + SETTINGS.setback:
@@ -171,7 +189,9 @@ class Selection:
         latest, misses = best, 0
         for _ in range(SETTINGS.most_terms):
             before, latest = latest, self._continued(latest.held_out, grown, best.horizon)
-            better = latest.cost < best.cost - SETTINGS.least_gain and all(map(self._is_sound, latest.held_out))
+            better = latest.cost < best.cost - SETTINGS.least_gain and all(
+                map(self._is_sound, latest.held_out)
+            )
             best, misses = (latest, 0) if better else (best, misses + 1)
             if misses == SETTINGS.patience or all(map(operator.is_, before.held_out, latest.held_out)):
                 break
@@ -196,7 +216,12 @@ def _noisy_as(candidate: Candidate, other: Equations) -> Candidate:
     def noisy(equations: Equations) -> Equations:
         process, given = equations.process.copy(), len(equations.sensors)
         process[:given], wander = other.process[:given], other.process[other.hidden_channels("load")]
-        process[equations.hidden_channels("load")], process[equations.hidden_channels("lag")] = wander, wander.mean()
+        process[equations.hidden_channels("load")], process[equations.hidden_channels("lag")] = (
+            wander,
+            wander.mean(),
+        )
         return replace(equations, process=process, sensors=other.sensors)
 
-    return replace(candidate, held_out=list(map(noisy, candidate.held_out)), finish=lambda: noisy(candidate.finish()))
+    return replace(
+        candidate, held_out=list(map(noisy, candidate.held_out)), finish=lambda: noisy(candidate.finish())
+    )

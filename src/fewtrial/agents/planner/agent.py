@@ -340,7 +340,9 @@ class Planner(Agent):
     def _improve(self, effort: float | None, model: Model | None = None) -> None:
         """Without an `effort`, this is a scheduled improvement."""
         if self.notes.get("reward_function") and self._aim.reward is None:
-            raise ValueError("This Planner was built with a reward function; load it with ft.load(path, reward=...)")
+            raise ValueError(
+                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
+            )
         counts, rng = self.state.counts, self._rng()
         seen, new = int(counts[SEEN]), int(counts[SEEN] - counts[IMPROVED_AT])
         with one_thread():
@@ -348,16 +350,40 @@ class Planner(Agent):
             experience, age = self._sound_experience(), seen - since
             tracked = self._find_tracking(experience)
             if model is None or (isinstance(self.memory, Reservoir) and not self._aim.track):
-                model = self._identified(experience, "least" if self._limited and age < 30 else "quick", rng, not self._aim.track)
-            stage = schedule.Stage(age, effort or schedule.effort(age), effort is None and age > SETTINGS.wary_from, bool(experience.terminated[-new:].any()))
-            improvement = Improvement(self.task(model), self._saved.policy, self.memory, self.actions.integer, self._rest(), stage, rng)
+                model = self._identified(
+                    experience, "least" if self._limited and age < 30 else "quick", rng, not self._aim.track
+                )
+            stage = schedule.Stage(
+                age,
+                effort or schedule.effort(age),
+                effort is None and age > SETTINGS.wary_from,
+                bool(experience.terminated[-new:].any()),
+            )
+            improvement = Improvement(
+                self.task(model),
+                self._saved.policy,
+                self.memory,
+                self.actions.integer,
+                self._rest(),
+                stage,
+                rng,
+            )
             policy, excitation = improvement.result()
         if policy.cells > self._most_cells:
-            raise ValueError(f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period")
+            raise ValueError(
+                f"The plant's dead times make a policy of {policy.cells:,} numbers; choose a longer period"
+            )
         simulated = improvement.simulated if isinstance(self.memory, History) else None
-        self._adopt(Learned(policy, excitation.longest_hold, model, tracked, since, simulated), excitation, rng)
-        self.signals = aim.with_known_setpoints(self._aim, self.signals, Embedding(self.signals).observations(experience.features))
-        counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = seen, since + schedule.next_improvement(age, self._limited)
+        self._adopt(
+            Learned(policy, excitation.longest_hold, model, tracked, since, simulated), excitation, rng
+        )
+        self.signals = aim.with_known_setpoints(
+            self._aim, self.signals, Embedding(self.signals).observations(experience.features)
+        )
+        counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = (
+            seen,
+            since + schedule.next_improvement(age, self._limited),
+        )
 
     def _give_way(self, new: int) -> int:
         """Drop the steps of a plant that has since changed. Returns the count of steps at the last such change."""
@@ -438,7 +464,9 @@ class Planner(Agent):
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
         seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]
-        news = not counts[BEGUN] and schedule.is_news(seen - counts[IMPROVED_AT], seen - self._saved.since, returns)
+        news = not counts[BEGUN] and schedule.is_news(
+            seen - counts[IMPROVED_AT], seen - self._saved.since, returns
+        )
         if news or seen >= counts[NEXT_IMPROVEMENT]:
             self._improve(None)
 

@@ -100,7 +100,9 @@ def with_known_setpoints(aim: Aim, signals: Signals, observations: Array) -> Sig
     """Each setpoint's `low` and `high` become the range over which its column has been seen, and a little more."""
     for j, k in aim.track.items():
         low, high = observations[:, j].min(), observations[:, j].max()
-        signals = signals.changed([k], low=float(low - BEYOND * (high - low)), high=float(high + BEYOND * (high - low)))
+        signals = signals.changed(
+            [k], low=float(low - BEYOND * (high - low)), high=float(high + BEYOND * (high - low))
+        )
     return signals
 
 

@@ -22,7 +22,9 @@ def _errors(model: Model, record: Record) -> Array:
     if equations.hidden or equations.has_lags:
         return Runner(equations, record).errors(lengths)[np.cumsum(lengths[rows]) - 1, :, 0]
     z, taps = record.measured, record.inputs[rows][:, [tap.input for tap in equations.taps]]
-    misses = differences(frame.channels, z[rows + 1], z[rows]) - changes(equations, z[rows], taps, equations.coefficients)
+    misses = differences(frame.channels, z[rows + 1], z[rows]) - changes(
+        equations, z[rows], taps, equations.coefficients
+    )
     sums, steps = np.cumsum(np.vstack([0 * misses[0], misses]), axis=0), np.arange(len(rows))
     return (sums[steps + lengths[rows]] - sums[steps])[:, frame.sensed]
 
@@ -49,7 +51,9 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
         surprised |= (sizes > np.maximum(1.0, 2 * sizes[:known].max(axis=0))).any(axis=1)
     counted = np.ones(len(rows), bool) if equations.is_linear else frame.coverage.novelty(z[rows]) < 1
     # Page's test, from the end: the point from which surprises most exceed their allowance.
-    excess = np.cumsum(((surprised - SETTINGS.surprising_share) * counted)[::-1])[: min(2 * new, len(rows) - SETTINGS.known_steps)]
+    excess = np.cumsum(((surprised - SETTINGS.surprising_share) * counted)[::-1])[
+        : min(2 * new, len(rows) - SETTINGS.known_steps)
+    ]
     if not len(excess) or excess.max() < SETTINGS.surprises + equations.longest_delay:
         return None
     return skipped + len(rows) - 1 - int(excess.argmax()) + _AHEAD

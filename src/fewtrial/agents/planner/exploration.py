@@ -91,7 +91,7 @@ def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Ex
         margins[1] = -np.inf
 
     setpoints = np.zeros((2, 2, len(point.targets)))
-    for k, (channel, feature, _, low, high) in enumerate(point.targets):
+    for k, (channel, feature, _, low, high, _) in enumerate(point.targets):
         inward = np.array([[1], [-1]]) * np.minimum(
             np.maximum(margins[:, point.place(channel)], 0), np.ptp(task.limits[:, feature]) / 3
         )

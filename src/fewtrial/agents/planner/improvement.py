@@ -119,7 +119,12 @@ class Improvement:
         if self._stage.age >= SETTINGS.fewest_steps and (not self._limited or self._stage.age >= 50):
             laws = np.array(
                 search.improved(
-                    task, bare.policy("gated", 2, laws), laws, self._stage._replace(wary=self._stage.wary and comparable), self._whole, rng
+                    task,
+                    bare.policy("gated", 2, laws),
+                    laws,
+                    self._stage._replace(wary=self._stage.wary and comparable),
+                    self._whole,
+                    rng,
                 )
             )
         trim = (

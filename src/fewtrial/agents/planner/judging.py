@@ -193,7 +193,7 @@ class Judgement:
 
     def _check_coverage(self, point: OperatingPoint) -> None:
         states = self.task.states
-        for channel, i, setpoint, low, high in point.targets:
+        for channel, i, setpoint, low, high, _ in point.targets:
             least, most = states[:, i].min(), states[:, i].max()
             if self._frame.channels[channel, 1] >= 0:
                 continue

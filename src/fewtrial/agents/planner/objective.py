@@ -43,7 +43,9 @@ class Objective:
             -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
         )
         self.is_race = termination_advantage(steps.max(), final, task.horizon) > 0
-        weights[ACTION_RATE] *= max(task.horizon / SETTINGS.longest_horizons[0], 1) ** 2  # short steps make small changes
+        weights[ACTION_RATE] *= (
+            max(task.horizon / SETTINGS.longest_horizons[0], 1) ** 2
+        )  # short steps make small changes
         if self.is_race:
             # Terminating beats even the best steps. Waiting beside it to collect those would meet the time limit.
             weights[LENGTH] = -max(steps.max(), 0) / unit

@@ -23,6 +23,7 @@ class Target(NamedTuple):
     setpoint: int | None  # the feature that it follows; None for a fixed goal
     low: float  # the range that it is to work over, in its own standard units
     high: float
+    asked: Array | None = None  # the setpoint at each step in the same units, if the steps had one
 
 
 class OperatingPoint:
@@ -66,10 +67,11 @@ class OperatingPoint:
                 asked = (
                     task.experience.features[:, followed[0]] - coordinates.centre[i]
                 ) / coordinates.scale[i]
-                if np.ptp(asked) > (high - low) / 4 and np.any(asked != task.states[:, i]):
-                    low, high = np.quantile(asked, [0.05, 0.95])
+                real = np.any(task.experience.features[:, followed[0]] != task.experience.features[:, i])
+                if real and np.ptp(ends := np.quantile(asked, [0.05, 0.95])) > (high - low) / 4:
+                    low, high = ends
                 low, high = np.clip([low, high], *task.limits[:, i])
-                targets.append(Target(c, i, followed[0], float(low), float(high)))
+                targets.append(Target(c, i, followed[0], float(low), float(high), asked if real else None))
             elif task.goal[1][i] and (j < 0 or task.goal[1][j]):
                 middle, half = (task.goal[0][i], (high - low) / 4) if j < 0 else (0.0, 0.1)
                 targets.append(Target(c, i, None, float(middle - half), float(middle + half)))

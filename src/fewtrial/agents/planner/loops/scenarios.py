@@ -79,6 +79,18 @@ class Bench:
                     gain,
                 )
             )
+        # Episodes need not begin at rest. Where they have had setpoints, the last two take the place of made-up ones.
+        task, targets = self.point.task, self.point.targets
+        rows = (
+            np.flatnonzero(task.experience.first[:-2])[-2:]
+            if all(each.asked is not None for each in targets)
+            else []
+        )
+        for k, row in enumerate(rows):
+            end = np.clip([each.asked[row + 2] for each in targets], *self.ends)  # type: ignore[index]
+            scenarios[k] = scenarios[k]._replace(
+                end=end, load=self.load(end, SETTINGS.load, k), state=task.states[row]
+            )
         return scenarios
 
     def _strains(self) -> list[Scenario]:
