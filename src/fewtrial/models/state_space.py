@@ -1,5 +1,6 @@
 """A model near one point as a plain linear system, with each dead time written out as a chain of states."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,7 +32,7 @@ def with_delays(slopes: Slopes, inputs: int, least: int = 0) -> tuple[Array, Arr
     used = [(k, tap) for k, tap in enumerate(taps) if tap.input < inputs and slopes.by_tap[:, k].any()]
     depths = [max([least, *(tap.delay for _, tap in used if tap.input == j)]) for j in range(inputs)]
     ends = np.cumsum([len(moving), *depths]).tolist()
-    chains, n = [range(a, b) for a, b in zip(ends, ends[1:], strict=False)], len(moving)
+    chains, n = [range(a, b) for a, b in pairwise(ends)], len(moving)
     a, b = np.zeros((ends[-1], ends[-1])), np.zeros((ends[-1], inputs))
     a[:n, :n] = np.eye(n) + slopes.by_state[np.ix_(moving, moving)]
     for j, chain in enumerate(chains):
