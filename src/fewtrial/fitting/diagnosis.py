@@ -5,6 +5,7 @@ import numpy as np
 from fewtrial.fitting.thinning import Turns, neighbours, radians, standardised
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.models.equations import MAX_DELAY
 from fewtrial.models.model import Model
 from fewtrial.models.responses import gain_doubts
 from fewtrial.signals import Signals
@@ -76,7 +77,7 @@ def _surprises(action: Array, others: Array, angles: Turns, position: Array) -> 
 
 
 def check_effects(model: Model) -> list[str]:
-    """Refuse a model that no action moves, and warn of each action that does not or was barely tried."""
+    """Refuse a model that no action moves. Warn of an action that does not, was barely tried or acts too late."""
     codes, doubts, idle, narrow = model.codes, gain_doubts(model), [], []
     for i, signal in enumerate(model.signals.actions):
         own = np.flatnonzero(codes.entries == i)
@@ -97,4 +98,8 @@ def check_effects(model: Model) -> list[str]:
             )
     if len(idle) == len(model.signals.actions):
         raise ValueError(idle[0])
-    return idle + narrow
+    late = (
+        f"The dead time seems to be {MAX_DELAY} steps or more, which is all that a model can hold. "
+        "Choose a longer period, or leave it out"
+    )
+    return idle + narrow + [late] * (model.dynamics.longest_delay >= MAX_DELAY)

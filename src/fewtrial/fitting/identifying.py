@@ -19,12 +19,14 @@ from fewtrial.models.comparison import record_of
 from fewtrial.models.identification import identified
 from fewtrial.models.linear import Slopes
 from fewtrial.models.model import Model
-from fewtrial.models.responses import responses
+from fewtrial.models.responses import gain_doubts, responses
 from fewtrial.options import optional_seed
 from fewtrial.signals import Signals
 
 SMOOTHING = 0.5  # periods to each side of a row. Any more, and successive steps would share their noise.
 _GLANCE = 32_000  # steps, for a first look
+_CLEAR = 0.1  # the doubt in an effect, as a share of it, up to which a first look is believed
+_FEWEST_COARSE = 400  # steps, for a look at a longer period
 
 
 class Pacing(NamedTuple):
@@ -66,7 +68,6 @@ def identify(
 
     The other options say how to read the logs, as for `ft.fit`.
     """
-    spelling = {"time_unit": time_unit, "time_format": time_format, "decimal": decimal, "header": header}
     columns = Columns.checked(
         state,
         action,
@@ -75,7 +76,10 @@ def identify(
         time=time,
         episode=episode,
         failure=failure,
-        **spelling,
+        time_unit=time_unit,
+        time_format=time_format,
+        decimal=decimal,
+        header=header,
     )
     rng = np.random.default_rng(optional_seed(seed))
     record = sampled(logged.read(logs, columns, period), period, FOR_MODEL, SMOOTHING)
@@ -101,18 +105,31 @@ def _glance(record: logged.Record, steps: Steps, codes: ActionCodes) -> Model:
     return _fitted(record.signals, codes, steps, np.random.default_rng(0), "quick")
 
 
+def _time_scales(logs: logged.Logs, record: logged.Record, smoothing: float) -> Array:
+    """The record's steps to the quickest response, and to the end of the longest dead time.
+
+    A dead time beyond a model's reach leaves the effect in doubt. A look at a longer period then shows it.
+    """
+    assert record.signals.period
+    looks = []
+    for factor in (1, 10, 100):
+        coarse = record if factor == 1 else logs.resample(record.signals.period * factor, smoothing)
+        model = _glance(coarse, coarse.steps, ActionCodes.of(*record.action_range.T))
+        found = responses(Slopes.typical(model.dynamics))
+        quickest = min((each.quickness for each in found), default=0)
+        looks.append(factor * np.array([quickest, max((each.dead_time for each in found), default=0)]))
+        if min(gain_doubts(model).values(), default=np.inf) < _CLEAR:
+            return looks[-1]
+        if np.median(np.repeat(runs := np.diff(record_of(coarse.steps).bounds), runs)) < 10 * _FEWEST_COARSE:
+            break
+    return looks[0]
+
+
 def sampled(logs: logged.Logs, period: float | None, pacing: Pacing, smoothing: float) -> logged.Record:
     """At the given period, or else at 1, 2 or 5 times a power of ten of the logs' interval, to suit the dynamics."""
     record = logs.resample(period, smoothing)
     for _ in range(3 if period is None and logs.signals.period else 0):
-        model = _glance(record, record.steps, ActionCodes.of(*record.action_range.T))
-        found = responses(Slopes.typical(model.dynamics))
-        sizes = np.array(
-            [
-                min((each.quickness for each in found), default=0),
-                max((each.dead_time for each in found), default=0),
-            ]
-        )
+        sizes = _time_scales(logs, record, smoothing)
         factor = min((sizes / pacing.aim).max(), len(record.steps.state) / 200)
         if np.all(sizes <= pacing.most) or factor < 2:
             break
@@ -135,32 +152,21 @@ def usable(record: logged.Record, steps: Steps, codes: ActionCodes) -> Steps:
         steps, ~thinning.varied_steps(steps, thinning.MOST_STEPS), "surplus", record.tally
     )
     dynamics = _glance(record, steps, codes).dynamics
-    if not dynamics.has_lags:
-        moving = steps.take(~thinning.standstills(steps))
-        record.tally.warnings += diagnosis.check_excitation(
-            moving.take(thinning.varied_steps(moving, thinning.EXAMINED)), record.signals
-        )
-    return (
-        steps
-        if dynamics.has_lags or dynamics.hidden
-        else thinning.cleaned(steps, record.signals.turns, record.tally)
-    )
+    if dynamics.has_lags:
+        return steps
+    moving = steps.take(~thinning.standstills(steps))
+    examined = moving.take(thinning.varied_steps(moving, thinning.EXAMINED))
+    record.tally.warnings += diagnosis.check_excitation(examined, record.signals)
+    return steps if dynamics.hidden else thinning.cleaned(steps, record.signals.turns, record.tally)
 
 
 def modelled(signals: Signals, codes: ActionCodes, steps: Steps, rng: np.random.Generator) -> Model:
     """`signals` may end in setpoints, which the steps lack. Sensors get back the noise that smoothing took."""
     model = _fitted(signals, codes, steps, rng, "thorough")
-    equations, embedding, some = (
-        model.dynamics,
-        model.embedding,
-        slice(None, None, 1 + len(steps.state) // 20_000),
-    )
-    size = steps.state.shape[1]
-    removed: Array = np.zeros(embedding.size)
-    removed[embedding.column[:size]] = (
-        1.48
-        * np.median(np.abs(steps.logged[some, :size] - steps.state[some]), axis=0)
-        * embedding.radians[:size]
-    ) ** 2
+    equations, embedding, size = model.dynamics, model.embedding, steps.state.shape[1]
+    some = slice(None, None, 1 + len(steps.state) // 20_000)
+    spread = 1.48 * np.median(np.abs(steps.logged[some, :size] - steps.state[some]), axis=0)
+    removed = np.zeros(embedding.size)
+    removed[embedding.column[:size]] = (spread * embedding.radians[:size]) ** 2
     sensors = equations.sensors + (removed / model.coordinates.scale**2)[equations.frame.channels[:, 0]]
     return replace(model, dynamics=replace(equations, sensors=sensors))
