@@ -188,9 +188,9 @@ class Planner(Agent):
         return super().summary() | {"instances": int(self.state.counts[STORED])}
 
     def advice(self) -> str | None:
-        model = self._saved.model
-        if self.steps < 500 or self.improves == "never" or model is None:
+        if self.steps < 500 or self.improves == "never":
             return None
+        model = self._saved.model or self.model()
         if model.habit.spread.max() < 0.01 and not model.dynamics.has_lags:
             return "An action never varies, or is a fixed function of the state, so its effect cannot be learned."
         if model.dynamics.used_taps or self.task(model).rewards_actions:
