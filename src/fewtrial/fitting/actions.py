@@ -1,19 +1,26 @@
 """The action space of a fitted agent, from the actions in its logs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from gymnasium import spaces
 
+from fewtrial.agents.planner.aim import Limit
 from fewtrial.kernels.compiler.jit import Array
 
 _FEW_LEVELS = 5
 
 
-def continuous(logged: Array, bounds: Array) -> spaces.Box:
-    """Both are (entries, 2). `bounds` is NaN where the `logged` range is to serve."""
-    bounds = np.where(np.isnan(bounds), logged, bounds)
-    return spaces.Box(bounds[:, 0], bounds[:, 1], dtype=np.float64)
+def continuous(logged: Array, names: Sequence[str], limits: Mapping[str, Limit]) -> spaces.Box:
+    """An end that has no limit is that of the `logged` range, (entries, 2)."""
+    given = np.array([limits.get(name, (None, None)) for name in names], float)
+    low, high = np.where(np.isnan(given), logged, given).T
+    for i in np.flatnonzero((low >= high) & ~np.isnan(given).all(axis=1)).tolist():
+        raise ValueError(
+            f"The limit of {names[i]!r} leaves nothing of its range in the logs, {logged[i, 0]:g} to "
+            f"{logged[i, 1]:g}. Give both of its limits"
+        )
+    return spaces.Box(low, high, dtype=np.float64)
 
 
 def discrete(applied: Array, names: Sequence[str]) -> spaces.Discrete | spaces.MultiDiscrete:

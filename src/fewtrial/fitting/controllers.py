@@ -10,6 +10,7 @@ import numpy as np
 
 from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.aim import Limit, checked_limit
 from fewtrial.fitting import actions, diagnosis, identifying, thinning
 from fewtrial.fitting.report import FitReport
 from fewtrial.kernels.compiler.jit import Array
@@ -31,7 +32,7 @@ def fit(
     track: Names = (),
     goal: Mapping[str, float] | None = None,
     disturbances: Names = (),
-    limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+    limits: Mapping[str, Limit] | None = None,
     smoothness: float = 1.0,
     discrete: bool = False,
     angles: Names | Mapping[str, float | None] = (),
@@ -93,47 +94,32 @@ def fit(
         header=header,
     )
     measured, driven, size = list(columns.state), list(columns.action), len(columns.observed)
-    period, effort = (
-        period if period is None else real("period", period, 1e-6, 1e6),
-        real("effort", effort, 0.01, 1000),
-    )
-    tracked = [
-        measured.index(one_of("column to track", str(name), measured)) for name in np.ravel(track).tolist()
-    ]
-    if (reward is not None) == (goal is not None or bool(tracked)) and (
-        reward is not None or failure is None
-    ):
+    period = period if period is None else real("period", period, 1e-6, 1e6)
+    effort, smoothness = real("effort", effort, 0.01, 1000), real("smoothness", smoothness, 0, 100)
+    tracked, targets = _tracked(track, measured), {} if goal is None else _goal(goal, measured)
+    aimed, bounds = bool(tracked or targets), _limits(limits, measured + driven)
+    if aimed and reward is not None:
+        raise ValueError(f"Give {'columns to track' if tracked else 'a goal'} or a reward, not both")
+    if not aimed and reward is None and failure is None:
         raise ValueError(
             "Say what to aim for: columns to track, a goal or a reward, or else a failure column to avoid"
         )
-    if len(set(tracked)) < len(tracked):
-        raise ValueError(f"track names a column twice: {track!r}")
-    target = None if goal is None else _by_name("goal", goal, measured, ())
-    bounds = _by_name("limits", {} if limits is None else limits, measured + driven, (2,))
-    if discrete and not np.isnan(bounds[len(measured) :]).all():
+    if discrete and set(bounds) & set(driven):
         raise ValueError("Discrete actions take the values in the logs, so they have no limits")
 
-    record = identifying.sampled(
-        read(logs, columns, period),
-        period,
-        identifying.FOR_CONTROL,
-        0.0 if discrete else identifying.SMOOTHING,
-    )
+    smoothing = 0.0 if discrete else identifying.SMOOTHING
+    record = identifying.sampled(read(logs, columns, period), period, identifying.FOR_CONTROL, smoothing)
     steps, tally = record.steps, record.tally
-    applied = steps.logged[:, size:]
+    applied, width = steps.logged[:, size:], size + len(tracked)
     agent = Planner(
-        gym.spaces.Box(-np.inf, np.inf, (size + len(tracked),), np.float64),
+        gym.spaces.Box(-np.inf, np.inf, (width,), np.float64),
         actions.discrete(applied, driven)
         if discrete
-        else actions.continuous(record.action_range, bounds[len(measured) :]),
-        goal=None if target is None else [*target, *[None] * (size + len(tracked) - len(target))],
+        else actions.continuous(record.action_range, driven, bounds),
+        goal=[targets.get(j) for j in range(width)] if targets else None,
         track={j: size + k for k, j in enumerate(tracked)},
         reward=reward if callable(reward) else None,
-        limits={
-            j: tuple(np.where(np.isnan(pair), None, pair))
-            for j, pair in enumerate(bounds[: len(measured)])
-            if not np.isnan(pair).all()
-        },  # type: ignore[call-overload]
+        limits={j: bounds[name] for j, name in enumerate(measured) if name in bounds},
         disturbances=range(len(measured), size),
         smoothness=smoothness,
         memory=memory,
@@ -153,7 +139,7 @@ def fit(
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     errors = [] if model.evidence is None else model.by_column(model.evidence.by_step[0]).T.tolist()
-    aimed = target is not None or bool(tracked)
+    distances = {measured[j]: error for j, error in enumerate(verdict.errors) if error is not None}
     return agent, FitReport(
         rows=record.rows,
         rows_used=int(steps.rows.sum()),
@@ -168,9 +154,7 @@ def fit(
         verdict=verdict,
         goal_covered=verdict.covered if aimed else None,
         goal_held=verdict.ok if aimed else None,
-        goal_error={measured[j]: error for j, error in enumerate(verdict.errors) if error is not None}
-        if aimed
-        else None,
+        goal_error=distances if aimed else None,
     )
 
 
@@ -180,25 +164,35 @@ def _signals(record: Record, tracked: list[int]) -> Signals:
     return replace(record.signals, observations=observed + setpoints)
 
 
-def _by_name(role: str, given: Mapping[str, Any], names: list[str], shape: tuple[int, ...]) -> Array:
-    """One value, or one pair, for each of `names`; NaN where none is given."""
-    if not isinstance(given, Mapping) or (not given and not shape):
-        raise TypeError(f"{role} must be a dict by column name, such as {{{names[0]!r}: ...}}, not {given!r}")
-    values = np.full((len(names), *shape), np.nan)
-    for name, value in given.items():
-        open_ended = [
-            np.nan if shape and each in (None, np.inf, -np.inf) else each for each in np.ravel(value).tolist()
-        ]
-        numbers = [
-            each if each is np.nan and shape else real(f"The {role} of {name!r}", each, -1e30, 1e30)
-            for each in open_ended
-        ]
-        if np.shape(value) != shape or (shape and numbers[0] >= numbers[1]):
-            raise ValueError(
-                f"The {role} of {name!r} must be {'low, then high' if shape else 'one number'}, not {value!r}"
-            )
-        values[names.index(one_of(f"{role} column", str(name), names))] = np.reshape(numbers, shape)
-    return values
+def _tracked(track: Names | None, measured: list[str]) -> list[int]:
+    if isinstance(track, Mapping):
+        raise TypeError(
+            f"track takes names of state columns, whose setpoints the logs need not hold: {track!r}"
+        )
+    names = [] if track is None else [str(name) for name in np.ravel(track)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"track names a column twice: {track!r}")
+    return [measured.index(one_of("column to track", name, measured)) for name in names]
+
+
+def _goal(goal: Mapping[str, float], measured: list[str]) -> dict[int, float]:
+    return {
+        measured.index(name): real(f"The goal of {name!r}", value, -1e30, 1e30)
+        for name, value in _by_name("goal", goal, measured).items()
+    }
+
+
+def _limits(limits: Mapping[str, Limit] | None, names: list[str]) -> dict[str, Limit]:
+    given = _by_name("limits", {} if limits is None else limits, names)
+    return {name: checked_limit(repr(name), pair) for name, pair in given.items()}
+
+
+def _by_name(option: str, given: Any, names: list[str]) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise TypeError(
+            f"{option} must be a dict by column name, such as {{{names[0]!r}: ...}}, not {given!r}"
+        )
+    return {one_of(f"{option} column", str(name), names): value for name, value in given.items()}
 
 
 def _teach(agent: Planner, steps: Steps, tracked: list[int], rewarded: bool) -> None:

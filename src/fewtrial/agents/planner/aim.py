@@ -1,7 +1,9 @@
 """What the user has said that they want, checked once."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,8 @@ from fewtrial.spaces import numbers
 
 TERMINATIONS = ("failure", "success", "time limit")
 BEYOND = 0.15  # of the data's range, that a goal or a setpoint may lie outside it
-Limits = Mapping[int, tuple[float | None, float | None]]
+Limit = tuple[float | None, float | None]
+Limits = Mapping[int, Limit]
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ def declared(
         j: _limit(signals, j, pair)
         for j, pair in _by_column("limits", limits, "{0: (None, 180)}", signals).items()
     }
+    bounds = {j: pair for j, pair in bounds.items() if pair != (None, None)}
     for j, (low, high) in bounds.items():
         signals = signals.changed([j], low=low, high=high)
     for j, value in aim.targets.items():
@@ -123,6 +127,8 @@ def _goal(goal: Sequence[float | None], signals: Signals) -> tuple[float | None,
 
 def _check_roles(aim: Aim, signals: Signals, outside: list[int]) -> None:
     columns = signals.observations
+    for j in (j for j, k in aim.track.items() if j == k):
+        raise ValueError(f"{columns[j].name} cannot follow itself; name the column that holds its setpoint")
     for j in (*aim.track, *aim.targets):
         if columns[j].role != "measured":
             raise ValueError(f"{columns[j].name} is a {columns[j].role}, so it cannot be steered")
@@ -140,20 +146,24 @@ def _check_roles(aim: Aim, signals: Signals, outside: list[int]) -> None:
         raise ValueError("Every column is a setpoint or a disturbance, so nothing is left to steer")
 
 
-def _limit(signals: Signals, j: int, pair: Any) -> tuple[float | None, float | None]:
+def _limit(signals: Signals, j: int, pair: Any) -> Limit:
     signal = signals.observations[j]
-    if np.shape(pair) != (2,):
+    if signal.role != "measured" or signal.turn:
+        kind = "an angle" if signal.turn else f"a {signal.role}"
+        raise ValueError(f"{signal.name} is {kind}, which takes no limits")
+    return checked_limit(signal.name, pair)
+
+
+def checked_limit(name: str, pair: Any) -> Limit:
+    """(low, high), with None for an open end. An infinite one is open too."""
+    ends = list(pair) if np.iterable(pair) and not isinstance(pair, str | Mapping) else []
+    if len(ends) != 2 or not all(each is None or (isinstance(each, Real) and each == each) for each in ends):
         raise ValueError(
-            f"The limits of {signal.name} must be (low, high), with None for no limit, not {pair!r}"
+            f"The limits of {name} must be two numbers, low, then high, with None for no limit, not {pair!r}"
         )
     low, high = (
-        real(f"A limit of {signal.name}", each) if each is not None else far
-        for each, far in zip(pair, (-np.inf, np.inf), strict=True)
+        far if each is None else float(each) for each, far in zip(ends, (-math.inf, math.inf), strict=True)
     )
     if low >= high:
-        raise ValueError(f"The limits of {signal.name} must be low, then high, not {tuple(pair)}")
-    if signal.role != "measured" or signal.turn:
-        raise ValueError(
-            f"{signal.name} is {'an angle' if signal.turn else f'a {signal.role}'}, which takes no limits"
-        )
-    return (low if np.isfinite(low) else None), (high if np.isfinite(high) else None)
+        raise ValueError(f"The limits of {name} must be low, then high, not {pair!r}")
+    return (low if math.isfinite(low) else None), (high if math.isfinite(high) else None)
