@@ -15,9 +15,8 @@ MAX_STEPS = 2_000_000
 
 
 class Given(NamedTuple):
-    record: (
-        Record  # of features and actions. Past the known rows, only setpoints and disturbances mean anything.
-    )
+    # Of features and actions. Past the known rows, only setpoints and disturbances mean anything.
+    record: Record
     known: int
     shown: list[int]  # the observation columns that the user gave
 
@@ -31,10 +30,8 @@ class Arguments:
         signals, size = self._signals, len(self._signals.actions)
         every, outside = list(range(len(signals.observations))), signals.columns("disturbance")
         layouts = [every, sorted(signals.columns("measured") + outside), signals.columns("measured")]
-        past, applied = (
-            _rows("observations", observations, [*map(len, layouts)]),
-            _rows("actions", actions, [size, size + len(outside)]),
-        )
+        past = _rows("observations", observations, [*map(len, layouts)])
+        applied = _rows("actions", actions, [size, size + len(outside)])
         shown = next(each for each in layouts if len(each) == past.shape[1])
         if not 0 < len(past) <= len(applied) - fewest:
             raise ValueError(
@@ -46,6 +43,8 @@ class Arguments:
         if disturbances is None and applied.shape[1] > size:
             disturbances = applied[:, size:]
         if disturbances is not None:
+            if not outside:
+                raise ValueError("This model has no disturbances")
             if len(values := _rows("disturbances", disturbances, [len(outside)])) != len(applied):
                 raise ValueError(
                     f"There are {len(applied):,} actions, but {len(values):,} rows of disturbances"
@@ -56,15 +55,12 @@ class Arguments:
                 f"The model needs its disturbances: {', '.join(signals.observations[j].name for j in outside)}"
             )
         applied, codes = applied[:, :size], self._codes
-        require_finite(
-            [each.name for each in signals.observations + signals.actions],
-            np.abs(np.hstack([rows, applied])).max(axis=0),
-        )
+        names = [each.name for each in signals.observations + signals.actions]
+        require_finite(names, np.abs(np.hstack([rows, applied])).max(axis=0))
         if codes.categorical and np.any(applied != np.clip(np.rint(applied), codes.low, codes.high)):
             raise ValueError(f"The actions must be whole numbers from {codes.low} to {codes.high}")
-        return Given(
-            Record(Embedding(signals).features(rows), applied, np.array([0, len(rows)])), len(past), shown
-        )
+        record = Record(Embedding(signals).features(rows), applied, np.array([0, len(rows)]))
+        return Given(record, len(past), shown)
 
 
 def _rows(name: str, values: Any, widths: list[int]) -> Array:

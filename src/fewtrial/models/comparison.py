@@ -9,15 +9,17 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.angles import Embedding
 from fewtrial.models.record import Record
 from fewtrial.models.running import Runner, predicted_rows
-from fewtrial.options import whole
+from fewtrial.options import one_of, whole
 from fewtrial.signals import Signals, literal
 
 if TYPE_CHECKING:
     from fewtrial.logs.sampling.resampling import Steps
     from fewtrial.models.model import Model
 
+_READING = ("time", "time_unit", "time_format", "decimal", "header", "episode", "failure")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """Rows of observations in the model's units. `predicted` is NaN in the rows that start each run."""
 
@@ -35,9 +37,8 @@ class Comparison:
     @property
     def fit(self) -> dict[str, float]:
         """1 less the error over the measurement's standard deviation: 1 is exact, and 0 no better than the mean."""
-        spreads = self.measured[np.isfinite(self.predicted[:, 0])].std(axis=0)[
-            self.signals.columns("measured")
-        ]
+        compared = self.measured[np.isfinite(self.predicted[:, 0])]
+        spreads = compared.std(axis=0)[self.signals.columns("measured")]
         return {
             name: 1 - error / (spread or np.nan)
             for (name, error), spread in zip(self.rms.items(), spreads.tolist(), strict=True)
@@ -45,9 +46,9 @@ class Comparison:
 
     def __str__(self) -> str:
         units = {each.name: each.unit for each in self.signals.observations}
+        fits = {name: f" (fit {fit:.0%})" * bool(np.isfinite(fit)) for name, fit in self.fit.items()}
         parts = [
-            f"{name} {f'{error:.3g} {units[name]}'.strip()} (fit {self.fit[name]:.0%})"
-            for name, error in self.rms.items()
+            f"{name} {error:.3g} {units[name]}".rstrip() + fits[name] for name, error in self.rms.items()
         ]
         return f"Free-run error over {np.isfinite(self.predicted[:, 0]).sum():,} steps: {', '.join(parts)}."
 
@@ -78,6 +79,8 @@ def compare(model: "Model", logs: Any, start: int, options: dict[str, Any]) -> C
     from fewtrial.logs.columns import Columns
     from fewtrial.logs.record import load
 
+    for name in options:
+        one_of("option for reading logs", name, _READING)
     signals, embedding, start = model.signals, model.embedding, whole("start", start, 1)
     order = signals.columns("measured") + signals.columns("disturbance")
     state, disturbances = (

@@ -57,7 +57,7 @@ class Habit(NamedTuple):
         return (np.abs(codes - np.c_[np.ones(len(z)), z] @ self.trend) / self.spread).max(axis=1, initial=0)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """How a plant's measurements answer to its inputs. Get one from `ft.identify` or `Planner.model`.
 
@@ -127,12 +127,8 @@ class Model:
         if self.codes.categories.max() > 2:
             raise ValueError("A model of actions with more than two categories has no slopes")
         given = Arguments(self.signals, self.codes).record([observation], [action], None, fewest=0)
-        *matrices, _ = state_space.in_user_units(
-            self, self.standardised(given.record), given.shown, disturbances
-        )
-        return StateSpace(
-            *matrices, np.zeros((len(matrices[2]), matrices[1].shape[1])), dt=self.period or True
-        )
+        a, b, c = state_space.in_user_units(self, self.standardised(given.record), given.shown, disturbances)
+        return StateSpace(a, b, c, np.zeros((len(c), b.shape[1])), dt=self.period or True)
 
     def score(self, logs: Any, *, start: int = 50, **options: Any) -> Comparison:
         """A free run along other logs, from the first `start` rows of each unbroken run.
@@ -180,9 +176,8 @@ class Model:
     def by_column(self, sizes: Array) -> Array:
         """Sizes for the sensed channels (..., channels), such as errors, for each observation column in its unit."""
         frame, embedding = self.dynamics.frame, self.embedding
-        features = np.zeros(
-            (*sizes.shape[:-1], frame.features + 1)
-        )  # the last takes the -1 of a plain channel
+        # One more takes the -1 of a channel that is no angle.
+        features = np.zeros((*sizes.shape[:-1], frame.features + 1))
         for side in frame.channels[frame.sensed].T:
             features[..., side] = sizes
         return (features[..., :-1] * self.coordinates.scale)[..., embedding.column] / embedding.radians
@@ -193,11 +188,10 @@ class Model:
         paths = runner.paths(record.left * (record.age == known - 1), self.dynamics.members.T)
         outside = np.delete(frame.channels[:, 0], frame.sensed)
         paths[:, outside] = record.measured[known:, outside, None]
-        mean, doubt = self.observations(paths[..., 0]), np.zeros((len(paths), len(self.signals.observations)))
-        for member in range(1, paths.shape[2]):
-            doubt += self.embedding.difference(self.observations(paths[..., member]), mean) ** 2 / (
-                paths.shape[2] - 1
-            )
+        mean, others = self.observations(paths[..., 0]), paths.shape[2] - 1
+        doubt = np.zeros_like(mean)
+        for member in range(1, 1 + others):
+            doubt += self.embedding.difference(self.observations(paths[..., member]), mean) ** 2 / others
         noise = self.by_column(np.sqrt(runner.noise_ahead(known, len(paths))))
         visited = np.vstack([record.measured[known - 1], paths[:-1, : frame.features, 0]])
         surprise = self.habit.surprise(visited, record.inputs[known - 1 : -1, : frame.codes])

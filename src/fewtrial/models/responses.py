@@ -71,7 +71,7 @@ def responses(slopes: Slopes, longest: float = _LONGEST) -> list[Response]:
 
 def _numerator(a: Array, b: Array, c: Array, delays: Array) -> Array:
     """N, lowest power first, where the transfer function is N(w) / det(w - a) / z^latest and w = z - 1."""
-    top = np.zeros(1)
+    top: Array = np.zeros(1)
     for column, delay in zip(b.T, delays, strict=True):
         size = np.abs(column).max() or 1.0
         # c adj(w - a) b = det(w - a + b c) - det(w - a)

@@ -56,7 +56,7 @@ def slopes_at(model: "Model", point: Record, member: int = 0) -> Slopes:
 
 def in_user_units(
     model: "Model", point: Record, shown: list[int], disturbances: bool
-) -> tuple[Array, Array, Array, Slopes]:
+) -> tuple[Array, Array, Array]:
     """A, B and C, from the actions and perhaps the disturbances to the observation columns `shown`."""
     frame, slopes, scale = model.dynamics.frame, slopes_at(model, point), model.coordinates.scale
     a, b, _ = with_delays(slopes, frame.inputs if disturbances else frame.codes)
@@ -69,4 +69,4 @@ def in_user_units(
         else:
             features[[i, j], k] = -slopes.state[j], slopes.state[i]
     c = (features * scale[:, None])[model.embedding.column] / model.embedding.radians[:, None]
-    return a, b, c[shown], slopes
+    return a, b, c[shown]
