@@ -106,7 +106,9 @@ class Planner(Agent):
         size, actions = self.layout.feature_size, self.actions
         if size > MAX_FEATURES:
             raise ValueError(f"The Planner takes up to {MAX_FEATURES} inputs, memory included, not {size}")
-        self.signals = signals or self.signals
+        turns, self.signals = self.signals.turns, signals or self.signals
+        for j in range(self.observations.size):  # the features were laid out by `angles`, so those count
+            self.signals = self.signals.changed([j], turn=turns.get(j))
         self._aim, self.signals, options = aim.declared(
             self.signals, goal, track, limits, disturbances, reward, termination, smoothness
         )
@@ -220,6 +222,8 @@ class Planner(Agent):
         `effort` scales the length of the search.
         """
         self._require_steps(SETTINGS.fewest_steps)
+        if model and (model.embedding.size, model.codes.size) != (Embedding(self.signals).size, self._codes.size):
+            raise ValueError("That model has other columns than this Planner; setpoints count as columns")
         self._improve(real("effort", effort, 0.01, 1000), model)
 
     def postpone(self, steps: int) -> None:
