@@ -118,11 +118,7 @@ class Names:
             name, slope, offset = self.input(tap.input)
             label = f"{name}[k-{tap.delay}]" if tap.delay else f"{name}[k]"
             if tap.bend:
-                label, ratio = f"bent({label})", ((1 - tap.bend) / (1 + tap.bend)) ** 2
-                note = (
-                    f"bent({name}) has the range of {name}, "
-                    f"but is {ratio:.3g} times as steep at its top as at its bottom."
-                )
+                label, note = f"bent({label})", _valve(name, -offset / slope, 1 / slope, tap.bend)
                 if tap in used and note not in self.notes:
                     self.notes.append(note)
             self.variables.append(Variable(label, slope, offset))
@@ -142,6 +138,17 @@ class Names:
             self.notes.append("sat(x) is x, clipped to between -1 and 1.")
         if max(equations.variables, default=0) >= equations.first_gate:
             self.notes.append("Each gate is near 1 in one region of the data, and near 0 elsewhere.")
+
+
+def _valve(name: str, middle: float, half: float, bend: float) -> str:
+    middle = middle if abs(middle) > 1e-9 * half else 0.0
+    level, sign = f"{middle:.{digits(abs(middle), half)}g}", "+" if bend > 0 else "-"
+    curve = f"(x {sign} {abs(bend):.4g}) / (1 {sign} {abs(bend):.4g} * x)"
+    shifted = f"({name} - {level})".replace("- -", "+ ")
+    return (
+        f"bent({name}) = {level} + {half:.5g} * {curve}, where x = {shifted} / {half:.5g}. "
+        f"It is {((1 - bend) / (1 + bend)) ** 2:.3g} times as steep at its top as at its bottom."
+    )
 
 
 def digits(size: float, matters: float) -> int:
