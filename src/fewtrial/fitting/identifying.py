@@ -26,7 +26,7 @@ from fewtrial.signals import Signals
 SMOOTHING = 0.5  # periods to each side of a row. Any more, and successive steps would share their noise.
 _GLANCE = 32_000  # steps, for a first look
 _CLEAR = 0.1  # the doubt in an effect, as a share of it, up to which a first look is believed
-_FEWEST_COARSE = 400  # steps, for a look at a longer period
+_FEWEST_COARSE = 200  # steps, for a look at a longer period
 
 
 class Pacing(NamedTuple):
@@ -120,7 +120,8 @@ def _time_scales(logs: logged.Logs, record: logged.Record, smoothing: float) -> 
         looks.append(factor * np.array([quickest, max((each.dead_time for each in found), default=0)]))
         if min(gain_doubts(model).values(), default=np.inf) < _CLEAR:
             return looks[-1]
-        if np.median(np.repeat(runs := np.diff(record_of(coarse.steps).bounds), runs)) < 10 * _FEWEST_COARSE:
+        runs = np.diff(record_of(coarse.steps).bounds)
+        if np.median(np.repeat(runs, runs)) < 10 * _FEWEST_COARSE:  # the run that a typical row is in
             break
     return looks[0]
 
