@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from fewtrial.logs import thinning
+from fewtrial.fitting import thinning
 from fewtrial.logs.columns import Columns
 from fewtrial.logs.record import load
 from tests.recordings import lag, pendulum, write

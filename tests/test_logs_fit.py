@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import fewtrial as ft
+from fewtrial.agents.planner.experience import KEPT
 from fewtrial.cli import main
 from fewtrial.logs.columns import Columns
 from fewtrial.logs.record import load
+from fewtrial.models.angles import Embedding
 from tests.recordings import COLUMNS, UPRIGHT, advance, lag, pendulum, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:The goal lies", "ignore:Even in its own model")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The goal lies", "ignore:Even in its own model", "ignore:The data leaves"
+)
 
 
 def fit(logs, **options):
@@ -32,7 +36,7 @@ def fit_lag(logs, **options):
 def step_errors(agent):
     """How far each stored step's velocity is from what the pendulum's equations give."""
     seen = agent.experience
-    state = agent.feature_map.observations(seen.features).T
+    state = Embedding(agent.signals).observations(seen.features).T
     for _ in range(20):
         state = advance(*state, seen.actions[:, 0], 0.002)
     return np.abs(state[1] - seen.next_features[:, 2])
@@ -122,7 +126,8 @@ def test_a_large_log_is_thinned_to_its_variety():
     log = lag(60_000)
     log["x"][30_000:30_060] += 5 * 0.8 ** np.arange(60)
     agent, report = fit_lag(log, memory=ft.History())
-    assert report.steps == len(agent.experience.rewards) < 3100 and agent.experience.features[:, 0].max() > 2
+    assert report.steps == agent.model().steps == 59_999  # the model has seen them all
+    assert len(agent.experience.rewards) <= KEPT and agent.experience.features[:, 0].max() > 2
     assert len(report.model_error["x"]) == 10
 
 
@@ -136,7 +141,7 @@ def test_a_goal_that_cannot_be_held_is_reported():
     # With u at most 0.1, x comes to rest at 0.1. The log has been beyond the goal, under larger actions.
     with pytest.warns(UserWarning, match="does not reach and hold the goal"):
         _, report = fit_lag(lag(200), goal={"x": 0.3}, limits={"u": (-1, 0.1)}, effort=0.3)
-    assert report.goal_covered and report.goal_held is False and "NOT hold" in str(report)
+    assert report.goal_covered and report.goal_held is False and "Verdict: FAILED" in str(report)
     assert report.goal_error == {"x": pytest.approx(0.2, abs=0.01)}
 
 
