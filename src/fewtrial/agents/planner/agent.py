@@ -11,10 +11,10 @@ from fewtrial.agents.base import Agent, Angles
 from fewtrial.agents.memory import History, Memory, Reservoir
 from fewtrial.agents.planner import aim, exploration, gated, schedule
 from fewtrial.agents.planner.change import first_changed
+from fewtrial.agents.planner.checks.judging import judge
 from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience, recorded_table
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.improvement import Improvement, untrained
-from fewtrial.agents.planner.judging import judge
 from fewtrial.agents.planner.loops.margins import Margins, open_loop
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
@@ -222,7 +222,10 @@ class Planner(Agent):
         `effort` scales the length of the search.
         """
         self._require_steps(SETTINGS.fewest_steps)
-        if model and (model.embedding.size, model.codes.size) != (Embedding(self.signals).size, self._codes.size):
+        if model and (model.embedding.size, model.codes.size) != (
+            Embedding(self.signals).size,
+            self._codes.size,
+        ):
             raise ValueError("That model has other columns than this Planner; setpoints count as columns")
         self._improve(real("effort", effort, 0.01, 1000), model)
 

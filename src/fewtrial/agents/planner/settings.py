@@ -53,6 +53,14 @@ class Settings:
     surprising_share: float = 0.25  # of the steps, that may be surprises
     surprises: float = 15.0  # beyond that share, besides one for each step of dead time
 
+    # The verdict.
+    predicts: float = 0.7  # the held-out error must be below this share of the plant's own motion
+    passing_doubt: float = 0.3  # in an action's effect. The gain margin covers about three times as much.
+    passing_gain: float = 1.4  # the least gain margin
+    held: float = 0.1  # of a column's spread, besides its sensor's noise
+    chatter: float = 0.5  # a mean change of a code at each step, once settled
+    trials_from: int = 300  # steps, before which a trial shows exploring rather than the policy
+
     # Exploring.
     noise: float = 0.2  # the chance of a random category, or the spread of a code
     open_loop_steps: int = 150  # of random levels, before a regulator does the exploring

@@ -1,0 +1,20 @@
+"""Putting the checks together."""
+
+from typing import TYPE_CHECKING
+
+from fewtrial.agents.planner.checks.case import Case
+from fewtrial.agents.planner.checks.loops import check_loop
+from fewtrial.agents.planner.checks.rewards import check_rewards
+from fewtrial.agents.planner.verdict import Verdict
+
+if TYPE_CHECKING:
+    from fewtrial.agents.planner.agent import Planner
+
+
+def judge(agent: "Planner") -> Verdict:
+    case = Case(agent)
+    aim, terminates = case.task.aim, case.task.experience.terminated.any()
+    (check_loop if aim.track or (aim.goal and not terminates) else check_rewards)(case)
+    return Verdict(
+        not case.reasons, case.reasons, case.findings, case.covered, tuple(case.errors), agent.steps
+    )

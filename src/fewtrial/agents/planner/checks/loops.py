@@ -1,0 +1,155 @@
+"""Does the controller reach and hold its goal or its setpoints?"""
+
+import numpy as np
+
+from fewtrial.agents.planner import exploration
+from fewtrial.agents.planner.aim import BEYOND
+from fewtrial.agents.planner.checks.case import Case, check_calm, check_model, check_no_failures
+from fewtrial.agents.planner.loops.operating_point import OperatingPoint
+from fewtrial.agents.planner.loops.scenarios import Bench, Scenario
+from fewtrial.agents.planner.settings import SETTINGS
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.models.equations import MEMBERS
+
+_LONGEST = 12_000  # steps of a run
+_RECENT = 200  # steps on the plant, that show how it follows
+
+
+def check_loop(case: Case) -> None:
+    point, equations = OperatingPoint(case.task), case.model.dynamics
+    check_model(case, point.pace, [target.channel for target in point.targets])
+    if (
+        equations.is_linear
+        and equations.used_taps
+        and (doubt := exploration.doubt(point)) > SETTINGS.passing_doubt
+    ):
+        case.reasons.append(
+            f"The data leaves the actions' effect in doubt by {min(doubt, 9.99):.0%}. {case.record_more(point.pace)}"
+        )
+    _check_coverage(case, point)
+    _check_holding(case, Bench(point, case.whole, case.rng))
+    _check_trials(case, point)
+
+
+def _check_coverage(case: Case, point: OperatingPoint) -> None:
+    task = case.task
+    for channel, i, setpoint, low, high, _ in point.targets:
+        if case.frame.channels[channel, 1] >= 0:
+            continue
+        least, most = task.states[:, i].min(), task.states[:, i].max()
+        seen = f"from {case.level(i, least)} to {case.level(i, most)}"
+        if setpoint is None:
+            low = high = (low + high) / 2
+        else:
+            case.findings.append(f"It has seen {case.name(i)} {seen}. A setpoint beyond that is a guess.")
+        if max(least - low, high - most) > BEYOND * (most - least):
+            case.covered, asked = False, case.level(i, low if least - low > high - most else high)
+            case.reasons.append(
+                f"The {'goal' if setpoint is None else 'setpoint'} lies outside what the logs cover, so the model "
+                f"must guess: {case.name(i)} is to be {asked}, but was seen {seen}. Record the plant around {asked}."
+            )
+    if case.covered and task.aim.goal and (distances := task.distances(task.states)).min() > 0.5:
+        place, columns = (
+            case.model.observations(task.states[distances.argmin()]),
+            case.model.signals.observations,
+        )
+        case.covered, named = False, ", ".join(f"{columns[j].name}={place[j]:.4g}" for j in task.aim.targets)
+        case.reasons.append(
+            f"The goal lies outside what the logs cover, so the model must guess. They come nearest at {named}. "
+            "Record the plant nearer to it."
+        )
+
+
+def _scenarios(case: Case, bench: Bench) -> list[Scenario]:
+    """One for each member: a setpoint step, or the way to the goal from where an episode began."""
+    nothing, middle, starts = np.zeros(case.frame.codes), bench.aimed(0.5), case.task.starts
+    if case.task.aim.track:
+        moves = [((0.5, 0.1), (0.2, 0.9))[member % 2] for member in range(MEMBERS)]
+        return [Scenario(bench.levels(a), bench.aimed(b), nothing, 0, k) for k, (a, b) in enumerate(moves)]
+    rows = np.linspace(0, len(starts) - 1, MEMBERS).round().astype(int)
+    return [Scenario(middle, middle, nothing, 0, k, state=starts[row]) for k, row in enumerate(rows)]
+
+
+def _settled(case: Case, bench: Bench, scenarios: list[Scenario]) -> tuple[Array, ...]:
+    """For each scenario: the largest errors in its last quarter, the codes there, and whether it left the limits."""
+    steps, parts = int(min(max(6 * bench.span, 4 * case.task.horizon, case.model.steps), _LONGEST)), []
+    for scenario in scenarios:
+        traces, errors = bench.run(case.policy, [scenario], steps, noisy=True)
+        values, (low, high), late = traces.features[:, 0, :, 0].T, case.task.limits, slice(-steps // 4, None)
+        beyond = ((values < low) | (values > high)).any(axis=1)
+        parts.append(
+            (
+                np.abs(errors[0, late, 0]).max(axis=0),
+                traces.codes[:, 0, late, 0].copy(),
+                beyond[beyond.argmin() :].any(),
+            )
+        )
+    return tuple(map(np.array, zip(*parts, strict=True)))
+
+
+def _check_holding(case: Case, bench: Bench) -> None:
+    targets, scenarios, frame = bench.point.targets, _scenarios(case, bench), case.frame
+    noises = np.sqrt(case.model.dynamics.sensors[[target.channel for target in targets]])
+    (errors, codes, breached), tolerance = _settled(case, bench, scenarios), SETTINGS.held + 3 * noises
+    held = (errors <= tolerance).all(axis=1)
+    spared = 1 if case.policy.kind == "regulator" else 3  # of the members, since their draws have long tails
+    for target, size in zip(targets, np.maximum(np.sort(errors, axis=0)[-1 - spared], noises), strict=True):
+        for j in {case.column(i) for i in frame.channels[target.channel] if i >= 0}:
+            case.errors[j] = float(case.model.by_column(size * (frame.sensed == target.channel))[j])
+    named = zip(case.model.signals.observations, case.errors, strict=False)
+    distances = ", ".join(f"{each.name} {error:.2g}" for each, error in named if error is not None)
+    what, share = (
+        "its setpoints" if case.task.aim.track else "the goal",
+        f"{held.sum()} of {MEMBERS} models that fit the data",
+    )
+    if (~held).sum() <= spared:
+        case.findings.append(f"It holds {what} in {share}, to within: {distances}.")
+        check_calm(case, codes)
+        strained = [
+            Scenario(each.end, each.end, bench.load(each.end, 0.01, 0), 0, 0, SETTINGS.passing_gain)
+            for each in scenarios[:2]
+        ]
+        if not case.whole and (_settled(case, bench, strained)[0] > 2 * tolerance).any():
+            case.reasons.append(
+                f"The loop would not settle if the plant's gain were {SETTINGS.passing_gain - 1:.0%} higher. "
+                "Raise smoothness, or choose a shorter period."
+            )
+    elif held[0]:
+        case.reasons.append(
+            f"The controller holds {what} in only {share}. {case.record_more(bench.point.pace)}"
+        )
+    else:
+        case.reasons.append(
+            f"Even in its own model, the controller does not reach and hold {what}: it ends up away by {distances}. "
+            "The plant may be unable to rest there within the limits. Otherwise try more effort or another period."
+        )
+    if breached.sum() > spared:
+        case.reasons.append(
+            f"It passes a limit in {breached.sum()} of {MEMBERS} models that fit the data. Keep the setpoints "
+            "farther from the limits, or choose a shorter period."
+        )
+
+
+def _check_trials(case: Case, point: OperatingPoint) -> None:
+    """Exploring moves the setpoints about, so only a gross miss on the plant can be told from that."""
+    agent, task = case.agent, case.task
+    driven = agent.lengths.sum() + case.open_steps
+    if not check_no_failures(case):
+        return
+    if driven < SETTINGS.trials_from + _RECENT:
+        case.findings.append("It has had little or no time on the plant.")
+        return
+    recent, misses = slice(-int(max(_RECENT, 6 * point.pace)), None), []
+    for _, i, setpoint, low, high, asked in point.targets:
+        if setpoint is not None and asked is not None:
+            misses.append(
+                np.median(np.abs(task.states[recent, i] - asked[recent])) / (high - low + SETTINGS.held)
+            )
+    if task.aim.goal:
+        misses.append(np.quantile(task.distances(task.states[-max(_RECENT, 2 * task.horizon) :]), 0.1))
+    if max(misses, default=0) > 0.6:
+        case.reasons.append(
+            "On the plant, the latest steps stayed far from where they should be, whatever the model says. Train further."
+        )
+    else:
+        case.findings.append("The latest steps on the plant agree with the model.")
