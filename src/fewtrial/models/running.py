@@ -76,7 +76,7 @@ class Runner:
         """(steps, sensed channels, lanes): measured less predicted."""
         errors = np.empty((lengths.sum(), len(self.equations.frame.sensed) * DOUBLE_LANES))
         self._run(coefficients, lengths, errors, _NONE, _NONE)
-        return errors.reshape(len(errors), -1, DOUBLE_LANES)
+        return errors.reshape(len(errors), len(self.equations.frame.sensed), DOUBLE_LANES)
 
     def paths(self, lengths: Array, coefficients: Array | None = None) -> Array:
         """(steps, columns, lanes): the predicted states."""
