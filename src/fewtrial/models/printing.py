@@ -89,18 +89,16 @@ def _loop(names: Names, response: Response, doubt: float) -> str:
     if order:
         parts.append("integrating" + {1: "", 2: " twice"}.get(order, f" {order} times"))
     parts += _lags(model, response)
-    if not response.is_stable:
-        parts.append(
-            f"unstable, doubling in {_time(model, np.log(2) / max(response.poles.real.max(), 1e-9))}"
-        )
+    if (growth := response.poles.real.max(initial=0)) * _UNSEEN * model.steps > 1:
+        parts.append(f"unstable, doubling in {_time(model, np.log(2) / growth)}")
     if response.inverse:
         parts.append("inverse response")
     return f"From {source} to {output}: {', '.join(parts)}, dead time {_time(model, round(response.dead_time, 1))}."
 
 
 def _lags(model: "Model", response: Response) -> list[str]:
-    """The stable poles, but for those that only another input shows."""
-    poles = [pole for pole in response.poles if pole.real < 0]
+    """Time constants and swings, but for those that only another input shows."""
+    poles = [pole for pole in response.poles if pole.real < 0 or abs(pole.imag) >= 1e-9]
     for zero in response.zeros:
         if hidden := [pole for pole in poles if abs(pole - zero) < _CANCELS * abs(pole)]:
             poles.remove(hidden[0])
@@ -110,5 +108,7 @@ def _lags(model: "Model", response: Response) -> list[str]:
         if (damping := -pole.real / abs(pole)) > 0.9:
             parts.append(f"two time constants near {_time(model, 1 / abs(pole))}")
         else:
-            parts.append(f"a swing of {_time(model, 2 * np.pi / abs(pole))} with damping ratio {damping:.2g}")
+            parts.append(
+                f"a swing of {_time(model, 2 * np.pi / abs(pole))} with damping ratio {round(damping, 4) + 0.0:.2g}"
+            )
     return parts
