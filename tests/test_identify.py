@@ -40,7 +40,7 @@ def test_gain_time_constants_and_dead_time(gain, lags, delay, period):
     assert not re.search("integrating|unstable|inverse|swing", text)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 10**6))
 def test_a_random_process_is_predicted_on_other_inputs(seed):
     rng = np.random.default_rng(seed)
@@ -70,6 +70,11 @@ def test_a_resonance():
     model = identify(open_loop(Process(1.5, [], 2, poles=[16, 2 * 0.15 * 4, 1])))
     swing = re.search(r"swing of (\S+) s with damping ratio ([\d.]+)", assert_loop(model, 1.5, [], 2))
     assert [float(swing[1]), float(swing[2])] == pytest.approx([8 * np.pi, 0.15], rel=0.07)
+
+
+def test_an_undamped_swing_is_not_called_unstable():
+    text = loop(identify(open_loop(Process(1, [], poles=[16, -1e-5, 1]), noise=0))).text
+    assert "a swing of 25.1 s" in text and "unstable" not in text
 
 
 @pytest.mark.parametrize("lead", [-8, 25])

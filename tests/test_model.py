@@ -1,6 +1,7 @@
 """What can be asked of an `ft.Model`."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,18 +73,31 @@ def identified(name):
     return ft.identify({"time": np.arange(800), "u": u, "y": plant(u)}, **NAMES | options)
 
 
+def other_inputs(name):
+    """They end at a high level, and the true outputs follow."""
+    plant, rest, _ = PLANTS[name]
+    u = rest + np.r_[0.8 * levels(60, seed=1), np.full(60, 0.8)]
+    return u, plant(u)[:, None]
+
+
 @pytest.mark.parametrize("name", PLANTS)
 def test_the_printed_equations_reproduce_simulate(name):
-    (plant, rest, _), model = PLANTS[name], identified(name)
-    u = rest + (
-        np.r_[levels(60, seed=1), np.full(60, 0.9)] if name == "overflow" else 0.8 * levels(120, seed=1)
-    )
-    truth, embedding = plant(u)[:, None], Embedding(model.signals)
-    start = {"y": truth[0, 0], "lagged_u": rest}
-    by_hand = printed.run(model, start, {"u": u}, len(u) - 1)["y"][:, None]
-    simulated, size = model.simulate(by_hand[:5], u).mean, np.ptp(embedding.unwrapped(truth))
-    assert np.abs(embedding.difference(by_hand[5:], simulated)).max() < 0.01 * size
-    assert np.abs(embedding.difference(truth[5:], simulated)).max() < 0.05 * size
+    (u, truth), model = other_inputs(name), identified(name)
+    model, embedding = replace(model, dynamics=replace(model.dynamics, stopped=True)), model.embedding
+    by_hand = printed.run(model, {"y": truth[0, 0], "lagged_u": u[0]}, {"u": u}, len(u) - 1)["y"][:, None]
+    errors = embedding.difference(by_hand[5:], model.simulate(by_hand[:5], u).mean)
+    assert np.abs(errors).max() < 0.01 * np.ptp(embedding.unwrapped(truth))
+    assert name != "overflow" or "y never goes above 1." in model.equations()
+
+
+NO_STOP = pytest.mark.xfail(strict=True, reason="A regression of many terms, which has no stops, is chosen")
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=NO_STOP) if n == "overflow" else n for n in PLANTS])
+def test_simulate_follows_the_plant_on_other_inputs(name):
+    (u, truth), model = other_inputs(name), identified(name)
+    errors = model.embedding.difference(truth[5:], model.simulate(truth[:5], u).mean)
+    assert np.abs(errors).max() < 0.05 * np.ptp(model.embedding.unwrapped(truth))
 
 
 def test_simulate_finds_hidden_states_from_a_measured_past():

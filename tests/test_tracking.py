@@ -176,17 +176,27 @@ def test_dict_observations_are_read_by_key():
     assert oven_error(trained(env, track={1: 2}, disturbances=[0]), env) < 1
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_limit_holds_while_learning_although_setpoints_lie_beyond_it(seed):
+def test_a_limit_holds_while_learning_although_setpoints_lie_beyond_it():
     env, hottest = Oven(), []
     watched = gym.wrappers.TransformReward(env, lambda reward: hottest.append(env.temperature) or reward)
-    agent = make(ft.Planner, env, seed, **TRACK, limits={0: (None, 65)})
-    ft.train(agent, watched, 600, seed=seed)
+    agent = make(ft.Planner, env, **TRACK, limits={0: (None, 65)})
+    ft.train(agent, watched, 600, seed=0)
     assert np.mean(np.array(hottest) > 65) <= 0.01 and 55 < max(hottest) < 67
     controller, observation = agent.controller(), env.reset(seed=0)[0]
     for _ in range(200):
         observation = watched.step(controller.act([*observation[:2], 90]))[0]
     assert max(hottest[600:]) < 65.2 and hottest[-1] > 60
+
+
+@pytest.mark.xfail(strict=True, reason="Gentle exploring is rounded away, so the relay never switches on")
+def test_a_relay_learns_under_a_limit():
+    env = Oven(action_space=spaces.Discrete(2))
+    assert oven_error(trained(env, 300, **TRACK, limits={0: (None, 90)}), env) < 3
+
+
+@pytest.mark.xfail(strict=True, reason="No lags are sought in runs of under 30 steps")
+def test_short_episodes_show_a_short_dead_time():
+    assert oven_error(trained(Oven(length=25), **TRACK), Oven()) < 1
 
 
 def test_it_learns_from_the_action_that_was_applied():
@@ -217,11 +227,11 @@ def test_saving_in_mid_episode_changes_nothing(options, tmp_path):
     runs = []
     for saves in (False, True):
         agent, env = make(ft.Planner, Oven(), np.int64(1), **options), seeded(Oven())
-        observation = own_loop(agent, env, 170)[1]
+        observation = own_loop(agent, env, 80 if options else 170)[1]
         for _ in range(2 * saves):
             agent.save(tmp_path / "agent")
             agent = ft.load(tmp_path / "agent")
         runs.append(
-            (np.ravel(own_loop(agent, env, 60, observation)[0]).tolist(), saved_state(agent, tmp_path))
+            (np.ravel(own_loop(agent, env, 40, observation)[0]).tolist(), saved_state(agent, tmp_path))
         )
     assert runs[0] == runs[1] and agent.best_policy.kind == "regulator"

@@ -12,6 +12,7 @@ from tests.test_planner import Mass, Scored
 from tests.toys import Oven, Tipping, make, with_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FOUR = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
 
 
 def fit(log=None, **options):
@@ -108,6 +109,21 @@ def test_an_untrained_planner_fails():
     assert_fails(agent := make(ft.Planner, Mass), "never been improved")
     with pytest.raises(ValueError, match="no policy yet"):
         agent.margins()
+
+
+@pytest.mark.parametrize("steps", [10, 11, 13])
+def test_the_fewest_steps_give_a_model_and_a_verdict(steps):
+    agent = trained(Oven(), steps, track={0: 2}, disturbances=[1], limits={0: (None, 90)})
+    assert "observation[0][k+1]" in agent.model().equations() and not agent.verdict()
+
+
+@pytest.mark.xfail(
+    strict=True, reason="A mode of the undeclared column, which no action moves, counts as the loop's"
+)
+def test_a_loop_that_settles_has_margins_beside_a_column_that_it_cannot_move():
+    env = Oven()
+    env = gym.wrappers.TransformObservation(env, lambda x, oven=env: np.r_[x, np.exp(oven.t / 200)], FOUR)
+    assert trained(env, 300, track={0: 2}, disturbances=[1]).margins().phase > 20
 
 
 def test_a_goal_out_of_reach_fails_and_is_saved_so(tmp_path):
