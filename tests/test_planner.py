@@ -268,9 +268,6 @@ def test_sensor_noise_shows_in_the_band_but_does_not_bias_the_model():
     assert 0.6 < np.std(errors) < 1.5
 
 
-@pytest.mark.xfail(
-    strict=True, reason="Without a model, whole stretches are kept, and lone rare steps are lost"
-)
 def test_the_table_is_bounded_and_keeps_rare_steps():
     agent, rows = make(ft.Planner, Tipping), 50_000
     states = np.random.default_rng(0).normal(0, 1e-3, (rows, 2))

@@ -188,13 +188,11 @@ def test_a_limit_holds_while_learning_although_setpoints_lie_beyond_it():
     assert max(hottest[600:]) < 65.2 and hottest[-1] > 60
 
 
-@pytest.mark.xfail(strict=True, reason="Gentle exploring is rounded away, so the relay never switches on")
 def test_a_relay_learns_under_a_limit():
     env = Oven(action_space=spaces.Discrete(2))
     assert oven_error(trained(env, 300, **TRACK, limits={0: (None, 90)}), env) < 3
 
 
-@pytest.mark.xfail(strict=True, reason="No lags are sought in runs of under 30 steps")
 def test_short_episodes_show_a_short_dead_time():
     assert oven_error(trained(Oven(length=25), **TRACK), Oven()) < 1
 

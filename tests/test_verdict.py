@@ -71,9 +71,6 @@ class Gear:
         return self.position
 
 
-@pytest.mark.xfail(
-    strict=True, reason="Every plausible model shares the wrong structure, so the verdict passes"
-)
 @pytest.mark.parametrize(
     ("actuator", "sensor", "setpoint"),
     [
@@ -95,9 +92,6 @@ def test_a_loop_that_keeps_swinging_on_the_plant_does_not_pass(actuator, sensor,
     assert not report.goal_held or np.abs(np.array(readings[-200:]) - setpoint).max() < 0.1
 
 
-@pytest.mark.xfail(
-    strict=True, reason="It is judged at setpoints that the log swung through, but no action holds"
-)
 def test_a_barely_damped_resonance_that_is_held_passes():
     process = Process(1, [], 1, poles=[16, 0.05, 1])
     agent, report = fit(open_loop(process), track="y")
@@ -186,9 +180,6 @@ def test_a_policy_that_lets_the_plant_fall_fails():
     assert_fails(with_law(fallen_to_the_left(), [-1]), "still fails")
 
 
-@pytest.mark.xfail(
-    strict=True, reason="The verdict does not ask whether the policy stays where there is data"
-)
 def test_a_policy_that_runs_away_from_the_data_fails():
     assert not with_law(fallen_to_the_left(), [1]).verdict()
 

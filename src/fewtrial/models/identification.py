@@ -22,16 +22,23 @@ MARGIN = 0.3  # how far the model's box reaches beyond the data, as a share of i
 _PILED = 0.01  # the share of rows at a column's very extreme from which that may be a stop
 
 
+def _is_stop(z: Array, end: Array) -> Array:
+    """For each column: does it stay at this extreme, having run into it? One that merely settles there creeps up."""
+    at, changes = z == end, np.abs(np.diff(z, axis=0))
+    arrivals = at[1:] & ~at[:-1]
+    count = np.where(changes > 0, changes, np.inf).min(axis=0, initial=1e9)  # of a coarse sensor
+    speed = (changes + np.roll(changes, 1, axis=0)) * arrivals
+    brisk = speed.sum(axis=0) > arrivals.sum(axis=0) * np.maximum(4 * count, changes.mean(axis=0))
+    return (at.mean(axis=0) > _PILED) & brisk
+
+
 def _frame(
     signals: Signals, coordinates: Coordinates, codes: ActionCodes, z: Array, rng: np.random.Generator
 ) -> Frame:
     embedding, ends = Embedding(signals), np.array([z.min(axis=0), z.max(axis=0)])
     outward = np.array([[-1.0], [1.0]])
     box = np.where(coordinates.in_angle, outward, ends + MARGIN * outward * np.ptp(ends, axis=0))
-    # A level that the record begins at may be no more than where it rested.
-    piled = (
-        np.array([(z == end).mean(axis=0) > _PILED for end in ends]) & (z[0] != ends) & ~coordinates.in_angle
-    )
+    piled = np.array([_is_stop(z, end) for end in ends]) & ~coordinates.in_angle
     roles = np.repeat([each.role for each in signals.observations], 1 + embedding.is_angle)
     return Frame(
         channels=coordinates.channels,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -72,22 +73,25 @@ def crowds(states: Array, rng: np.random.Generator) -> Array:
     return counts[cell]
 
 
-def varied(states: Array, most: int, stretch: int, marks: tuple[Array, ...] = (), seed: object = 0) -> Array:
-    """Which rows to keep, at most `most` of them, in whole stretches.
+def varied(
+    states: Array, most: int, stretch: int, marks: tuple[Array, ...] = (), seed: Any = 0, breaks: Any = ()
+) -> Array:
+    """Which rows to keep, at most `most` of them, in whole stretches, which also end before the rows `breaks`.
 
     A stretch's chance falls with the crowd around its states, so standstills go first. The rows of each of
     `marks`, such as terminations, count as a small crowd of their own.
     """
-    rng = np.random.default_rng(seed)  # type: ignore[call-overload]
+    rng = np.random.default_rng(seed)
     every = 1 + stretch // 500  # a long stretch is judged by a sample of its rows
     rarity = np.repeat(1.0 / crowds(states[::every], rng), every)[: len(states)]
     for marked in marks:
         rarity[marked] = 64 / max(marked.sum(), 1)
-    starts = np.arange(0, len(states), stretch)
-    order = np.argsort(rng.exponential(1 / np.add.reduceat(rarity, starts)))
+    starts = np.union1d(np.arange(0, len(states), stretch), breaks).astype(int)
+    sizes = np.diff(starts, append=len(states))
+    order = np.argsort(rng.exponential(sizes / np.add.reduceat(rarity, starts)))
     kept = np.zeros(len(starts), bool)
-    kept[order[: most // stretch]] = True
-    return np.repeat(kept, stretch)[: len(states)]
+    kept[order[np.cumsum(sizes[order]) <= most]] = True
+    return np.repeat(kept, sizes)
 
 
 def wild_rows(record: Record) -> Array:

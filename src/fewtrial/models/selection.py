@@ -26,7 +26,7 @@ from fewtrial.models.validation import HeldOut, diverges, score
 
 @dataclass(frozen=True)
 class Settings:
-    fewest_for_lags: int = 30  # rows of the longest run; fewer cannot show a lag
+    fewest_for_lags: int = 12  # rows of the longest run; fewer cannot show a lag
     term_price: float = 0.01  # for each factor of each term, in the logarithm of the held-out error
     lag_price: float = 0.1  # the same for having lags at all, so that a fully observed plant gets none
     handicap: float = 1.0  # the same for any but a process model, divided by the moves that the inputs made

@@ -169,6 +169,7 @@ class Regression:
             members=np.concatenate([fit.coefficients for fit in self.fits]) + draws,
             process=process,
             sensors=sensors[:given],
+            stopped=True,
         )
 
     def noise(self, c: int) -> float:

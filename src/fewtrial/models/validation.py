@@ -130,6 +130,34 @@ def _rms(errors: Array) -> Array:
     return np.sqrt((errors**2).mean(axis=0))
 
 
+def steepest(equations: Equations, record: Record, channels: list[int], steps: int) -> float:
+    """The greatest factor by which these channels have surely moved more than predicted, so many steps ahead.
+
+    The rows are sorted into fifths by each channel's level and by each input. A curve that the equations have
+    missed shows as a fifth that answers more strongly.
+    """
+    if not (channels and (lengths := steps * ((record.left >= steps) & (record.age >= steps))).any()):
+        return 1.0
+    lengths[
+        np.flatnonzero(lengths)[np.arange(np.count_nonzero(lengths)) % (1 + lengths.sum() // 40_000) > 0]
+    ] = 0
+    runner, origins, greatest = Runner(equations, record), np.flatnonzero(lengths), 1.0
+    errors = runner.errors(lengths)[steps - 1 :: steps, np.searchsorted(equations.frame.sensed, channels), 0]
+    before, after = runner.states()[origins], record.measured[origins + steps]
+    predicted = differences(equations.frame.channels[channels], after, before) - errors
+    for error, move, i in zip(errors.T, predicted.T, equations.frame.channels[channels, 0], strict=True):
+        for key in (before[:, i] + after[:, i], *record.inputs[origins, : equations.frame.codes].T):
+            for rows in np.array_split(np.argsort(key), 5):
+                if len(rows) >= 10 and (energy := move[rows] @ move[rows]) > 0.01 * (move @ move):
+                    excess = error[rows] @ move[rows] / energy
+                    doubt = (
+                        np.sqrt(steps * np.sum(((error[rows] - excess * move[rows]) * move[rows]) ** 2))
+                        / energy
+                    )
+                    greatest = max(greatest, 1 + excess - doubt)
+    return float(greatest)
+
+
 def diverges(equations: Equations, record: Record) -> bool:
     """Does a free run leave the data far behind, under inputs that jump between their extremes, quickly and slowly?"""
     low, high = record.inputs.min(axis=0), record.inputs.max(axis=0)

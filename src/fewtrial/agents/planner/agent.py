@@ -124,7 +124,9 @@ class Planner(Agent):
             )
         self._limited = "limits" in options and not self._codes.categorical
         excitation = np.zeros((3, actions.size + size))
-        excitation[LEVEL, : actions.size] = exploration.gentle(0, None) if self._limited else 1.0
+        excitation[LEVEL, : actions.size] = (
+            max(exploration.gentle(0, None), self._least_step) if self._limited else 1.0
+        )
         self._saved = Learned(untrained(size, self._rest()), 0.0, None, ())
         self._examined: tuple[Any, Model] | None = None
         self.state = self._plan(
@@ -327,6 +329,11 @@ class Planner(Agent):
             )
         return identified(signals, self._codes, experience.record(size), rng, effort, bool(self._aim.track))
 
+    @property
+    def _least_step(self) -> float:
+        """The least noise that can change a whole-number action."""
+        return float(self.actions.integer * 0.75 / self._codes.half_range.min())
+
     def _rest(self) -> Array:
         """The codes that exploring starts from: the middle, or under limits the safe action."""
         safe = np.clip(self._safe_action or 0, self.actions.low, self.actions.high)
@@ -418,7 +425,10 @@ class Planner(Agent):
     def _adopt(self, learned: Learned, excitation: Excitation, rng: np.random.Generator) -> None:
         noise, entries = self.state.excitation.copy(), self.actions.size
         noise[LEVEL, :entries], noise[LEVEL, entries:][: len(excitation.setpoints)] = (
-            excitation.actions,
+            max(
+                excitation.actions,
+                self._least_step * (excitation.longest_hold > 0 and not any(excitation.setpoints)),
+            ),
             excitation.setpoints,
         )
         kept = {name: getattr(self.state, name) for name in ("transitions", "counts")}
@@ -449,15 +459,9 @@ class Planner(Agent):
 
     def _keep(self, table: Array) -> None:
         if len(table) >= CAPACITY:
-            model = self._saved.model
-            stretch = (
-                1
-                if model is not None and not model.dynamics.hidden and not model.dynamics.has_lags
-                else STRETCH
-            )
-            table = table[
-                Experience.from_table(table, self.layout.feature_size).kept(KEPT, stretch, self._rng())
-            ]
+            model, steps = self._saved.model, Experience.from_table(table, self.layout.feature_size)
+            lagging = model is None or model.dynamics.hidden or model.dynamics.has_lags
+            table = table[steps.kept(KEPT, STRETCH if lagging else 1, self._rng())]
         self.state.transitions[: len(table)], self.state.transitions[len(table) :] = table, 0
         self.state.counts[STORED] = len(table)
 

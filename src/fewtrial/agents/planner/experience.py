@@ -58,7 +58,14 @@ class Experience(NamedTuple):
 
     def kept(self, most: int, stretch: int, seed: Any) -> Array:
         """Which transitions to keep, at most `most`. Starts, terminations and rare states go last."""
-        return varied(self.features, most, stretch, (self.first, self.terminated), seed)
+        return varied(
+            self.features,
+            most,
+            stretch,
+            (self.first, self.terminated),
+            seed,
+            1 + np.flatnonzero(~self.continues()),
+        )
 
 
 def recorded_table(

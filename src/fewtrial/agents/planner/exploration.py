@@ -73,7 +73,7 @@ def doubt(point: OperatingPoint) -> float:
     )
 
 
-def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Excitation]:
+def for_loop(point: OperatingPoint, seen: int, rest: Array, whole: bool) -> tuple[Caution, Excitation]:
     """Random levels teach most until the model knows the actions' effect. Then a regulator follows random setpoints."""
     task, frame, unsure = point.task, point.equations.frame, doubt(point)
     limited, failed = bool(np.isfinite(task.limits).any()), bool(task.experience.terminated.any())
@@ -102,7 +102,7 @@ def for_loop(point: OperatingPoint, seen: int, rest: Array) -> tuple[Caution, Ex
     allowed = np.tile([[[-1.0]], [[1.0]]], (1, 2, frame.codes))
     fade = min(1.0, 300 / seen)
     level = gentle(seen, task) if limited else 1.0
-    if limited:
+    if limited and not whole:
         tried = task.model.habit.tried
         allowed[:, 1] = bent(
             np.clip(tried + np.array([[-1], [1]]) * (0.5 * np.ptp(tried, axis=0) + level), -1, 1), point.bends

@@ -102,7 +102,7 @@ class Improvement:
     def _regulator(self) -> tuple[Policy, Excitation]:
         point = OperatingPoint(self._task)
         regulator, bench = Regulator(point), Bench(point, self._whole, self._rng)
-        caution, excitation = exploration.for_loop(point, self._stage.age, self._rest)
+        caution, excitation = exploration.for_loop(point, self._stage.age, self._rest, self._whole)
         rounds = 2 if self._stage.effort < 1 else 4 if self._stage.effort < 2 else 6
         feedback, observer, cost = tuned(regulator, bench, self._scaling, caution.best(), rounds)
         present = self._present
@@ -143,7 +143,7 @@ class Improvement:
                 gated.write_trim(each, task, trim, self._whole)
         self.simulated = bare.policy("gated", 2, laws)
         if guard:
-            caution, gentle = exploration.for_loop(guard.point, self._stage.age, self._rest)
+            caution, gentle = exploration.for_loop(guard.point, self._stage.age, self._rest, self._whole)
             wiring.bends = guard.point.bends * 0
             estimates = guard.write_observer(wiring, guard.observer(np.array([0.3]), np.array([1.0])))
             for code, value in zip(wiring.codes, self._rest * (not laws.any()), strict=True):

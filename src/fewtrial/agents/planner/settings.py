@@ -57,6 +57,8 @@ class Settings:
     predicts: float = 0.7  # the held-out error must be below this share of the plant's own motion
     passing_doubt: float = 0.3  # in an action's effect. The gain margin covers about three times as much.
     passing_gain: float = 1.4  # the least gain margin
+    passing_novelty: float = 0.4  # on average, from 0 within the data to 1 far from it
+    passing_misfit: float = 0.08  # of a column's spread, unless the plant itself has confirmed the loop
     held: float = 0.1  # of a column's spread, besides its sensor's noise
     chatter: float = 0.5  # a mean change of a code at each step, once settled
     trials_from: int = 300  # steps, before which a trial shows exploring rather than the policy

@@ -33,7 +33,7 @@ class Task:
             # With episodes of one step, the reward is all there is to learn.
             experience = experience._replace(terminated=np.zeros(len(experience.rewards), bool))
         self.model, self.aim, self._lengths = model, aim, lengths
-        record = model.standardised(experience.record(model.embedding.size))
+        self.record = record = model.standardised(experience.record(model.embedding.size))
         states, rows = model.states(record), record.steps
         before = record.earlier(record.inputs, 1)
         before[record.bounds[:-1]] = (

@@ -19,8 +19,8 @@ def check_loop(case: Case) -> None:
     point, equations = OperatingPoint(case.task), case.model.dynamics
     check_model(case, point.pace, [target.channel for target in point.targets])
     if (
-        equations.is_linear
-        and equations.used_taps
+        equations.used_taps
+        and case.policy.kind == "regulator"
         and (doubt := exploration.doubt(point)) > SETTINGS.passing_doubt
     ):
         case.reasons.append(
@@ -90,7 +90,10 @@ def _settled(case: Case, bench: Bench, scenarios: list[Scenario]) -> tuple[Array
 def _check_holding(case: Case, bench: Bench) -> None:
     targets, scenarios, frame = bench.point.targets, _scenarios(case, bench), case.frame
     noises = np.sqrt(case.model.dynamics.sensors[[target.channel for target in targets]])
-    (errors, codes, breached), tolerance = _settled(case, bench, scenarios), SETTINGS.held + 3 * noises
+    (errors, codes, breached), tolerance = (
+        _settled(case, bench, scenarios),
+        SETTINGS.held * (1 + 2 * case.whole) + 3 * noises,
+    )
     held = (errors <= tolerance).all(axis=1)
     spared = 1 if case.policy.kind == "regulator" else 3  # of the members, since their draws have long tails
     for target, size in zip(targets, np.maximum(np.sort(errors, axis=0)[-1 - spared], noises), strict=True):
@@ -105,13 +108,13 @@ def _check_holding(case: Case, bench: Bench) -> None:
     if (~held).sum() <= spared:
         case.findings.append(f"It holds {what} in {share}, to within: {distances}.")
         check_calm(case, codes)
+        gain = SETTINGS.passing_gain * bench.point.steepness
         strained = [
-            Scenario(each.end, each.end, bench.load(each.end, 0.01, 0), 0, 0, SETTINGS.passing_gain)
-            for each in scenarios[:2]
+            Scenario(each.end, each.end, bench.load(each.end, 0.01, 0), 0, 0, gain) for each in scenarios[:2]
         ]
         if not case.whole and (_settled(case, bench, strained)[0] > 2 * tolerance).any():
             case.reasons.append(
-                f"The loop would not settle if the plant's gain were {SETTINGS.passing_gain - 1:.0%} higher. "
+                f"The loop would not settle if the plant's gain were {gain - 1:.0%} higher. "
                 "Raise smoothness, or choose a shorter period."
             )
     elif held[0]:
@@ -138,6 +141,7 @@ def _check_trials(case: Case, point: OperatingPoint) -> None:
         return
     if driven < SETTINGS.trials_from + _RECENT:
         case.findings.append("It has had little or no time on the plant.")
+        _check_misfit(case, point)
         return
     recent, misses = slice(-int(max(_RECENT, 6 * point.pace)), None), []
     for _, i, setpoint, low, high, asked in point.targets:
@@ -153,3 +157,23 @@ def _check_trials(case: Case, point: OperatingPoint) -> None:
         )
     else:
         case.findings.append("The latest steps on the plant agree with the model.")
+
+
+def _check_misfit(case: Case, point: OperatingPoint) -> None:
+    """Backlash or a rate limit is in none of the plausible models, but it leaves an error that noise does not explain."""
+    evidence = case.agent.model().evidence
+    if evidence is None or case.reasons or case.policy.kind != "regulator":
+        return
+    errors = evidence.by_octave[0]
+    misfits = np.sqrt(
+        np.maximum(errors[min(int(np.log2(point.pace)), len(errors) - 1)] ** 2 - errors[0] ** 2, 0)
+    )
+    for channel, i, *_ in point.targets:
+        if (misfit := misfits[point.place(channel)]) > SETTINGS.passing_misfit:
+            size = case.model.by_column(misfit * (case.frame.sensed == channel))[case.column(i)]
+            case.reasons.append(
+                f"{case.time(point.pace)} ahead, the model misses {case.name(i)} by {size:.2g} beyond its noise. That may "
+                "be loads, which the controller answers, or backlash, a rate limit or a sharp curve, which can make it "
+                "swing. Log the loads as disturbances, or confirm it on the plant by letting it learn there."
+            )
+            return

@@ -9,7 +9,7 @@ from fewtrial.agents.planner.objective import Objective
 from fewtrial.agents.planner.outcomes import termination_advantage
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.simulation import Simulation
-from fewtrial.kernels.planner.rollout import LENGTH, RETURN
+from fewtrial.kernels.planner.rollout import LENGTH, NOVELTY, RETURN
 from fewtrial.models.equations import MEMBERS
 
 _STARTS = 48
@@ -59,6 +59,10 @@ def check_rewards(case: Case) -> None:
     elif lead <= 0.01 * objective.unit * task.horizon * (not len(final)):
         case.reasons.append(
             "In its own model the policy does no better than holding the action still. Train further."
+        )
+    elif totals[NOVELTY] > SETTINGS.passing_novelty * totals[LENGTH]:
+        case.reasons.append(
+            "The policy takes the plant far from all the data, where the model is a guess. Train further."
         )
     else:
         case.findings.append("In the models that fit the data, it does better than holding the action still.")

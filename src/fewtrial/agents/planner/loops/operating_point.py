@@ -11,6 +11,7 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.equations import Equations, bent
 from fewtrial.models.linear import Slopes, moved
 from fewtrial.models.responses import responses
+from fewtrial.models.validation import steepest
 from fewtrial.models.state_space import moving_channels
 
 FREQUENCIES = np.geomspace(1e-5, np.pi, 48)  # radians a step
@@ -51,6 +52,7 @@ class OperatingPoint:
             state[[i, j]] /= np.hypot(*state[[i, j]]) or 1
         self._middle = state
         self.state, self.inputs = self.rest([(each.low + each.high) / 2 for each in self.targets])
+        self.targets = [self._within_reach(k) for k in range(len(self.targets))]
         inputs = self.inputs.copy()
         inputs[: frame.codes] = bent(inputs[: frame.codes], self.bends)
         self.slopes = Slopes.at(self._straight, self.state, inputs, reach=_REACH)
@@ -76,6 +78,20 @@ class OperatingPoint:
                 middle, half = (task.goal[0][i], (high - low) / 4) if j < 0 else (0.0, 0.1)
                 targets.append(Target(c, i, None, float(middle - half), float(middle + half)))
         return targets
+
+    def _within_reach(self, k: int) -> Target:
+        """A log may have swung through levels that no action holds. A made-up range of setpoints leaves those out."""
+        target, codes = self.targets[k], self.equations.frame.codes
+        if target.setpoint is None or target.asked is not None:
+            return target
+        levels, middle = [(each.low + each.high) / 2 for each in self.targets], (target.low + target.high) / 2
+        for shrink in 0.7 ** np.arange(8):
+            ends = [middle + shrink * (end - middle) for end in (target.low, target.high)]
+            if all(
+                np.abs(self.rest([*levels[:k], end, *levels[k + 1 :]])[1][:codes]).max() < 1 for end in ends
+            ):
+                return target._replace(low=ends[0], high=ends[1])
+        return target
 
     def rest(self, levels: Array | list[float], member: int = 0) -> tuple[Array, Array]:
         """The state and the inputs that come nearest to rest with the targets at these levels.
@@ -108,6 +124,15 @@ class OperatingPoint:
             :, : len(frame.sensed)
         ]
         return np.maximum.accumulate(sizes[::-1])[::-1]
+
+    @cached_property
+    def steepness(self) -> float:
+        """How many times more strongly than in the model the targets have surely moved somewhere; at least 1."""
+        steps, channels = (
+            int(self.equations.longest_delay + 1 + self.pace / 4),
+            [each.channel for each in self.targets],
+        )
+        return steepest(self.equations, self.task.record, channels, steps)
 
     def place(self, channel: int) -> int:
         """Among the sensed channels, which come first among the `moving` ones."""

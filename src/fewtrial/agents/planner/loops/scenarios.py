@@ -95,7 +95,8 @@ class Bench:
 
     def _strains(self) -> list[Scenario]:
         delay, scenarios = int(SETTINGS.delay_margin * self.point.equations.longest_delay + 0.5), []
-        strains = [(0.1, 0, SETTINGS.gain_margin, 0), (0.9, 0, SETTINGS.gain_margin, 0), (0.5, 0, 1.1, delay)]
+        margin = max(SETTINGS.gain_margin, SETTINGS.passing_gain * 1.1 * self.point.steepness)
+        strains = [(0.1, 0, margin, 0), (0.9, 0, margin, 0), (0.5, 0, 1.1, delay)]
         strains += [(0.5, member, SETTINGS.gain_margin**0.5, 0) for member in (1, 2, 4, 5, 7)]
         for k, (share, member, gain, later) in enumerate(strains):
             levels = self.aimed(share)
