@@ -59,7 +59,8 @@ def test_ellipses_are_one_deviation_of_each_component():
     agent = make(ft.Planner, env, improves="never")
     ft.train(agent, env, 100, seed=0)
     model, ax = agent.model(), ft.plot_policy(agent, columns=[1, 0], ax=new_axes())
-    for ellipse, mean, covariance in zip(ax.patches, model.means, model.covariances, strict=True):
+    coverage = model.dynamics.frame.coverage
+    for ellipse, mean, covariance in zip(ax.patches, coverage.means, coverage.covariances, strict=True):
         rim = ellipse.get_patch_transform().transform([(1, 0), (0, 1), (0.6, -0.8)])[:, ::-1]
         offsets = model.coordinates.standardise(rim) - mean
         np.testing.assert_allclose((offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1), 1)

@@ -140,6 +140,14 @@ class IGMNQ(Agent):
         """Gaussian components in use, over all mixtures."""
         return int(self.state.mixtures.state["count"].sum())
 
+    def components(self) -> tuple[Array, Array]:
+        """The means and covariances of those, over the features, the action and the value."""
+        mixtures = mixture_state.unstack(self.state.mixtures)
+        means, covariances = (
+            map(each, mixtures) for each in (mixture_state.means, mixture_state.covariances)
+        )
+        return np.concatenate(list(means)), np.concatenate(list(covariances))
+
     @property
     def choices(self) -> Array:
         """(actions, action size): the actions that the agent chooses from, in the order of `q_values`."""

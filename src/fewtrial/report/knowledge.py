@@ -1,6 +1,5 @@
 """What each kind of agent keeps, over its features: stored instances, and a mixture's components."""
 
-from collections.abc import Iterator
 from typing import TypeGuard
 
 import numpy as np
@@ -12,7 +11,7 @@ from fewtrial.agents.memory import History
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.mixture import state as mixture_state
+from fewtrial.models.angles import Embedding
 
 
 def has_model(agent: Agent) -> TypeGuard[Planner]:
@@ -28,23 +27,27 @@ def instances(agent: Agent) -> Array:
     return np.zeros((0, agent.layout.feature_size))
 
 
-def components(agent: Agent) -> Iterator[tuple[Array, Array]]:
-    """The mean and covariance of each component."""
+def components(agent: Agent) -> list[tuple[Array, Array]]:
+    """The mean and covariance of each component. A Planner's leave out the features of its memory."""
     if has_model(agent):
         model = agent.model()
-        centre, scale = model.coordinates.centre, model.coordinates.scale
-        yield from zip(centre + scale * model.means, model.covariances * np.outer(scale, scale), strict=True)
+        coverage, scale = model.dynamics.frame.coverage, model.coordinates.scale
+        means, covariances = (
+            model.coordinates.restore(coverage.means),
+            coverage.covariances * np.outer(scale, scale),
+        )
     elif isinstance(agent, IGMNQ):
-        size = agent.layout.feature_size  # the action and the value follow
-        for each in mixture_state.unstack(agent.state.mixtures):
-            means, covariances = mixture_state.means(each), mixture_state.covariances(each)
-            yield from zip(means[:, :size], covariances[:, :size, :size], strict=True)
+        size, (means, covariances) = agent.layout.feature_size, agent.components()
+        means, covariances = means[:, :size], covariances[:, :size, :size]
+    else:
+        return []
+    return list(zip(means, covariances, strict=True))
 
 
 def change(agent: Agent, features: Array) -> Array:
     """The first observation's change in a step, as the agent's memory has it. NaN if that has none."""
-    memory, embedded = agent.memory, agent.observations.size + len(agent.angles)
-    if memory is None or (isinstance(memory, History) and not memory.differences):
+    memory, embedded = agent.memory, Embedding(agent.signals).size
+    if features.shape[1] == embedded or (isinstance(memory, History) and not memory.differences):
         return np.full(len(features), np.nan)
     earlier = memory.observations or 0 if isinstance(memory, History) else 0
     return features[:, embedded * (1 + earlier)]

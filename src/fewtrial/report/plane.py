@@ -6,13 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewtrial.agents.base import Agent
-from fewtrial.agents.planner.features import FeatureMap, wrapped
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.models.angles import Embedding
 from fewtrial.report import knowledge
 from fewtrial.report.recording import Recording, observation_from
-from fewtrial.signals import labels
+from fewtrial.signals import Signal, Signals, labels
 
 _PROBES = 100
+
+
+def _embedding(turns: list[float | None]) -> Embedding:
+    return Embedding(Signals(tuple(Signal("", turn=turn) for turn in turns), ()))
+
+
+_CIRCLE = _embedding([2 * np.pi])
 
 
 class NoPlaneError(ValueError):
@@ -35,17 +42,17 @@ class Plane:
         self, agent: Agent, recording: Recording | None, columns: Sequence[int | str] | None
     ) -> None:
         self.agent, self.signals = agent, recording.signals if recording else agent.signals
-        size = agent.observations.size
+        size, self._embedding = agent.observations.size, Embedding(agent.signals)
         episode = recording.observations if recording else np.zeros((0, size))
         stored = knowledge.instances(agent)
-        seen = np.vstack([episode, FeatureMap(agent).observations(stored)])
+        seen = np.vstack([episode, self._embedding.observations(stored)])
         if len(seen) == 0:
             raise ValueError("This agent stores no instances to set the map's range by; pass a recording")
         numeric = [j for j, name in enumerate(agent.observations.names) if not re.search(r"=-?\d+$", name)]
         self._circles = _circles(seen, numeric)
         self._free = [j for j in numeric if j - 1 not in self._circles]
-        self.is_angle = np.isin(np.arange(size + 1), [*agent.angles, *self._circles])
-        self._turns = np.r_[FeatureMap(agent).turns, 2 * np.pi]
+        turns = agent.signals.turns | dict.fromkeys(self._circles, 2 * np.pi)
+        self.difference = _embedding([turns.get(j) for j in range(size + 1)]).difference
         self.names = _names(labels(self.signals.observations), self._circles)
 
         self.path = self._polar(np.column_stack([episode, np.zeros(len(episode))]))
@@ -62,25 +69,21 @@ class Plane:
 
     def of_features(self, features: Array) -> Array:
         """The coordinates of rows of the agent's features. The change is NaN if the agent keeps none."""
-        observations = FeatureMap(self.agent).observations(features)
+        observations = self._embedding.observations(features)
         return self._polar(np.column_stack([observations, knowledge.change(self.agent, features)]))
-
-    def difference(self, a: Array, b: Array) -> Array:
-        return np.where(self.is_angle, wrapped(a - b, self._turns), a - b)
 
     def line(self) -> Array:
         """The recording in the pair, with NaN wherever an angle wraps, so that no line crosses the map."""
-        path = self.path[:, self.pair]
-        half = np.where(self.is_angle, self._turns / 2, np.inf)[self.pair]
-        jumps = (np.abs(np.diff(path, axis=0)) > half).any(axis=1)
-        return np.insert(path, 1 + np.flatnonzero(jumps), np.nan, axis=0)
+        after, before = self.path[1:], self.path[:-1]
+        jumps = ~np.isclose(after - before, self.difference(after, before))[:, self.pair].all(axis=1)
+        return np.insert(self.path[:, self.pair], 1 + np.flatnonzero(jumps), np.nan, axis=0)
 
     def actions(self, rows: Array) -> Array:
         """The action at each row of coordinates: as an episode's first, or after two steps of its change."""
         lags = (2, 1, 0) if len(self._free) == 1 == len(self.held) else (0,)
         approach = np.stack([rows[:, :-1] - lag * rows[:, -1:] for lag in lags], axis=1)
         for j in self._circles:
-            approach[..., j], approach[..., j + 1] = np.cos(approach[..., j]), np.sin(approach[..., j])
+            approach[..., j : j + 2] = _CIRCLE.features(approach[..., [j]])
         controller, actions = self.agent.controller(screened=False), []
         for steps in approach:
             controller.reset()
@@ -91,8 +94,8 @@ class Plane:
 
     def _polar(self, rows: Array) -> Array:
         for j in self._circles:
-            rows[:, j], rows[:, j + 1] = np.arctan2(rows[:, j + 1], rows[:, j]), 0
-        return np.where(self.is_angle, wrapped(rows, self._turns), rows)
+            rows[:, j], rows[:, j + 1] = _CIRCLE.observations(rows[:, j : j + 2])[:, 0], 0
+        return self.difference(rows, np.zeros(1))
 
     def _chosen(self, columns: Sequence[int | str]) -> list[int]:
         pair = [j - (j - 1 in self._circles) for j in map(self.signals.column, columns)]

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.planner.agent import Planner
+from fewtrial.models.angles import Embedding
 from fewtrial.options import whole
 from fewtrial.report.labels import time_label
 from fewtrial.report.recording import Recording, logged, observation_from
@@ -85,7 +86,7 @@ def plot_prediction(
         observation_from(agent, truth[0]), [agent.actions.read(row) for row in actions]
     )
     mean, band = np.vstack([truth[0], predicted.mean]), 2 * np.vstack([0 * truth[0], predicted.std])
-    mean, truth = map(agent.feature_map.unwrapped, (mean, truth))
+    mean, truth = map(Embedding(agent.signals).unwrapped, (mean, truth))
     shown = _shown(signals, columns)
     axes = _stacked_axes(axes, len(shown))
     for ax, j in zip(axes, shown, strict=True):

@@ -109,7 +109,7 @@ def _projected_components(plane: Plane) -> list[tuple[Array, Array]]:
 
     That is exact for plain columns, and stays bounded for an angle whose component goes all the way round.
     """
-    found, components = [], list(knowledge.components(plane.agent))
+    found, components = [], knowledge.components(plane.agent)
     for mean, covariance in components[:: 1 + len(components) // _MAX_ELLIPSES]:
         axes = np.linalg.cholesky(covariance).T
         centre, around = plane.of_features(mean[None]), plane.of_features(mean + np.vstack([axes, -axes]))

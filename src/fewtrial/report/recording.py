@@ -10,6 +10,7 @@ from fewtrial.agents.base import Agent
 from fewtrial.evaluation import play
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.loops import check_environment
+from fewtrial.models.angles import Embedding
 from fewtrial.options import optional_seed
 from fewtrial.report.film import Film
 from fewtrial.report.labels import signals_of
@@ -17,8 +18,6 @@ from fewtrial.signals import Signals
 
 if TYPE_CHECKING:
     from fewtrial.agents.planner.agent import Planner
-
-_IMAGINED_STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def observation_from(agent: Agent, row: Array) -> Any:
 
 def logged(agent: "Planner", steps: int) -> Recording:
     """The unbroken stretch of stored experience, of at most so many steps, in which the plant moves most."""
-    experience, features = agent.experience, agent.feature_map
+    experience, features = agent.experience, Embedding(agent.signals)
     before, after = (
         features.observations(experience.features),
         features.observations(experience.next_features),
@@ -81,25 +80,23 @@ def logged(agent: "Planner", steps: int) -> Recording:
     change = np.abs(features.difference(after, before))
     movement = np.r_[0, np.cumsum((change / (change.mean(axis=0) + 1e-300)).sum(axis=1) + 1e-9)]
     starts = np.arange(len(before))
-    breaks = np.r_[1 + np.flatnonzero(~experience.continues()), len(before)]
+    breaks = np.r_[1 + np.flatnonzero(~experience.continues(features.size)), len(before)]
     ends = np.minimum(starts + steps, breaks[np.searchsorted(breaks, starts, side="right")])
     worth = movement[ends] - movement[starts]
-    if agent.memory and experience.first.any():  # a prediction starts with an empty memory
+    if agent.model().dynamics.has_lags and experience.first.any():  # a prediction starts from rest
         worth[~experience.first] = -1
     rows = slice(first := int(worth.argmax()), ends[first])
     return Recording(np.vstack([before[first], after[rows]]), experience.actions[rows], agent.signals)
 
 
-def imagined(agent: "Planner", steps: int = _IMAGINED_STEPS) -> Recording:
+def imagined(agent: "Planner") -> Recording:
     """The policy at work in the Planner's own model, from where its experience began."""
-    from fewtrial.agents.planner.questions import predict
+    from fewtrial.agents.planner.simulation import Simulation
 
-    model, features, controller = agent.model(), agent.feature_map, agent.controller()
-    observations = [features.observations(agent.experience.features[0])]
-    start, actions = features.at_start(observation_from(agent, observations[0])), []
-    for _ in range(steps):
-        actions.append(np.ravel(controller.act(observation_from(agent, observations[-1]))))
-        # From the start each time, since the model's state includes the memory's columns.
-        observations.append(predict(model, features, start, np.array(actions, float))[-1])
-    path = features.unwrapped(np.array(observations))  # or a goal at pi would seem to jump
-    return Recording(path, np.array(actions, float), agent.signals)
+    task, policy = agent.simulated()
+    model, rng = task.model, np.random.default_rng(0)
+    loop = Simulation(model, None, agent.actions.integer, rng, noise=0.0).loop(policy)
+    traces, _ = loop.traces(task.starts[:1], np.zeros((1, 2), np.int64), task.horizon + 1)
+    features, codes = (each[:, 0, :, 0].T.astype(float) for each in traces[:2])
+    path = model.embedding.unwrapped(model.observations(features))  # or a goal at pi would seem to jump
+    return Recording(path[:, : agent.observations.size], model.codes.decode(codes[:-1]), agent.signals)
