@@ -31,6 +31,8 @@ from .training import train as train
 __version__: str
 __all__: list[str]
 from .agents.planner.agent import Planner as Planner
+from .agents.planner.evidence import ControlEvidence as ControlEvidence
+from .agents.planner.loops.gains import PID as PID
 from .agents.planner.loops.margins import Margins as Margins
 from .agents.planner.verdict import Verdict as Verdict
 from .export.header import ExportReport as ExportReport

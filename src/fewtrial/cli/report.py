@@ -26,20 +26,24 @@ def report(
     env_options: flags.EnvOptions = (),
     json: flags.Json = False,
 ) -> Output:
-    """Write one HTML page, which works offline, that shows what an agent has learned.
+    """Write one HTML page, which works offline, with the evidence for a saved agent or model.
 
     Args:
-        env: Where to run an episode. Without it, a Planner is shown from its stored experience.
+        env: Where to run an episode. A Planner needs none.
         out: Where to write the page. The default is the agent's name with .html, numbered if that exists.
         columns: The two observations of the policy's map, by number or name, such as 0,2.
         seed: For the episode's reset. Without it, the middle one of five episodes is shown.
         max_steps: Where to cut the episode.
     """
     flags.require_distinct(out, file)
-    agent = flags.load_agent(file)
+    agent = ft.load(file)
+    if not isinstance(agent, ft.Agent | ft.Model):
+        raise ValueError(f"{file} holds an {type(agent).__name__}, which is neither an agent nor a model")
     with ExitStack() as stack:
         plant = None
         if env is not None:
+            if isinstance(agent, ft.Model):
+                raise ValueError(f"{file} holds a model, which has no policy to run on {env}")
             plant = stack.enter_context(
                 _drawn_if_possible(env, flags.env_options_for(agent, env, env_options))
             )

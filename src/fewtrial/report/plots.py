@@ -60,7 +60,7 @@ def plot_episode(
         ax.plot(times, recording.observations[:, j], color="C0", linewidth=1.2)
     for ax, values in zip(axes[len(shown) :], recording.actions.T, strict=True):
         ax.step(times, np.r_[values, values[-1]], where="post", color="C1", linewidth=1)
-    return _labelled(
+    return labelled(
         axes, [*(signals.observations[j].label for j in shown), *labels(signals.actions)], time_label(signals)
     )
 
@@ -93,8 +93,8 @@ def plot_prediction(
         ax.fill_between(times, (mean - band)[:, j], (mean + band)[:, j], color="C1", alpha=0.25, linewidth=0)
         ax.plot(times, mean[:, j], color="C1", label="predicted, with 2 s.d.")
         ax.plot(times, truth[:, j], ".", color="C0", markersize=4, label="measured")
-    axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
-    return _labelled(axes, [signals.observations[j].label for j in shown], time_label(signals))
+    legend_above(axes[0])
+    return labelled(axes, [signals.observations[j].label for j in shown], time_label(signals))
 
 
 def one_axes(ax: Axes | None) -> Axes:
@@ -121,8 +121,12 @@ def _shown(signals: Signals, columns: Sequence[Any] | None) -> list[int]:
     ]
 
 
-def _labelled(axes: list[Axes], names: Sequence[str], time: str) -> list[Axes]:
+def legend_above(ax: Axes, **style: Any) -> None:
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, **style)
+
+
+def labelled(axes: Sequence[Axes], names: Sequence[str], time: str) -> list[Axes]:
     for ax, name in zip(axes, names, strict=True):
-        ax.set_ylabel(literal(textwrap.fill(name, 18, max_lines=3, placeholder="...")))
+        ax.set_ylabel(literal(textwrap.fill(name, 14, max_lines=3, placeholder="...")))
     axes[-1].set_xlabel(time)
-    return axes
+    return list(axes)

@@ -18,7 +18,7 @@ from fewtrial.options import whole
 from fewtrial.report import knowledge
 from fewtrial.report.film import Film
 from fewtrial.report.plane import Plane
-from fewtrial.report.plots import one_axes
+from fewtrial.report.plots import legend_above, one_axes
 from fewtrial.report.recording import Recording
 from fewtrial.signals import literal
 
@@ -73,7 +73,7 @@ def draw_map(plane: Plane, action: int, ax: Axes) -> Axes:
         ax.plot(*plane.line().T, color="#117733", linewidth=1.3, label="episode")
     horizontal, vertical = (literal(plane.names[j]) for j in plane.pair)
     ax.set(xlabel=horizontal, ylabel=vertical, xlim=x[[0, -1]], ylim=y[[0, -1]])
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, markerscale=2)
+    legend_above(ax, markerscale=2, columnspacing=0.8, handlelength=1.2)
     return ax
 
 

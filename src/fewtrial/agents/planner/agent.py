@@ -12,10 +12,12 @@ from fewtrial.agents.memory import History, Memory, Reservoir
 from fewtrial.agents.planner import aim, exploration, gated, schedule
 from fewtrial.agents.planner.change import first_changed
 from fewtrial.agents.planner.checks.judging import judge
+from fewtrial.agents.planner.evidence import ControlEvidence, gathered
 from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience, recorded_table
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.improvement import Improvement, untrained
-from fewtrial.agents.planner.loops.margins import Margins, open_loop
+from fewtrial.agents.planner.loops.linearisation import open_loop
+from fewtrial.agents.planner.loops.margins import Margins
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
@@ -287,6 +289,13 @@ class Planner(Agent):
             raise ValueError("This Planner has no policy yet; train it first")
         with one_thread():
             return open_loop(*self.simulated()).margins()
+
+    def evidence(self) -> ControlEvidence:
+        """Responses to a step and a load, travel and margins in the plausible models, beside those of the best PID."""
+        if not self.has_policy:
+            raise ValueError("This Planner has no policy yet; train it first")
+        with one_thread():
+            return gathered(self)
 
     def simulate(self, observation: Any, actions: Sequence[Any]) -> Trajectory:
         """The model's prediction of the observations that follow from these actions, with its uncertainty."""

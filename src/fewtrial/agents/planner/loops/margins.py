@@ -1,4 +1,4 @@
-"""The loop of a policy and a model near where it settles: its frequency response, and its stability margins."""
+"""A linear loop's frequency response, and its stability margins."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.agents.planner.loops.operating_point import OperatingPoint
-from fewtrial.agents.planner.loops.scenarios import Bench, Scenario
-from fewtrial.agents.planner.policy import Policy
-from fewtrial.agents.planner.simulation import Loop, Simulation
-from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.compiler.lanes import LANES
-from fewtrial.kernels.planner.policy import step
-from fewtrial.kernels.planner.rollout import GAIN
-from fewtrial.models.linear import Slopes, moved
-from fewtrial.models.state_space import with_delays
+
+_STILL = (
+    1e-4  # a rate in a step. Below it, single precision cannot tell a policy's integrator from a slow drift.
+)
+
+
+class NoMarginsError(ValueError):
+    """There is no linear loop to have margins."""
 
 
 class Margins(NamedTuple):
@@ -31,7 +29,10 @@ class Margins(NamedTuple):
     delay: float  # seconds, or steps if the period is not known
 
     def __str__(self) -> str:
-        return f"gain from {self.gain_low:.2g} to {self.gain_high:.2g} times, phase {self.phase:.0f} degrees, delay {self.delay:.3g}"
+        if not self.phase:
+            return "unstable, with no margins"
+        gain = f"gain from {self.gain_low:.2g} to {self.gain_high:.2g} times"
+        return f"{gain}, phase {self.phase:.0f} degrees, delay {self.delay:.3g}"
 
 
 class System(NamedTuple):
@@ -48,6 +49,10 @@ class System(NamedTuple):
         )
 
 
+def _rates(transition: Array) -> Array:
+    return np.log(np.linalg.eigvals(transition) + 1e-300 + 0j)
+
+
 @dataclass(frozen=True)
 class OpenLoop:
     """The plant goes from the action codes to the sensed channels, and the controller from those to the codes."""
@@ -55,8 +60,23 @@ class OpenLoop:
     plant: System
     controller: System
     period: float | None
+    swings: bool = False  # it was seen not to settle, whatever its slopes at one moment say
 
-    frequencies = np.unique(np.r_[np.geomspace(1e-4, np.pi, 500), np.linspace(0.01, np.pi, 200)])
+    @cached_property
+    def poles(self) -> Array:
+        """Of the closed loop, as rates in a step."""
+        (a, b, c, _), (f, g, h, j) = self.plant, self.controller
+        return _rates(np.block([[a + b @ j @ c, b @ h], [g @ c, f]]))
+
+    @cached_property
+    def frequencies(self) -> Array:
+        """In radians a step. They crowd around resonances, where the response turns quickly."""
+        poles = np.r_[self.poles, _rates(self.plant.a), _rates(self.controller.a)]
+        poles = poles[poles.imag > 5 * np.abs(poles.real)]
+        sharpest = poles[np.argsort(np.abs(poles.real) / poles.imag)[:8], None]
+        near = sharpest.imag + (np.abs(sharpest.real) + 1e-7) * np.sinh(np.linspace(-4, 4, 40))
+        every = np.r_[np.geomspace(1e-6, np.pi, 600), np.linspace(0.01, np.pi, 200), near.ravel()]
+        return np.unique(np.clip(every, 1e-6, np.pi))
 
     @cached_property
     def loci(self) -> Array:
@@ -71,26 +91,22 @@ class OpenLoop:
 
     @property
     def is_stable(self) -> bool:
-        """A mode that stays put, such as a position that nobody steers, does not count."""
-        (a, b, c, _), (f, g, h, j) = self.plant, self.controller
-        return bool(
-            np.abs(np.linalg.eigvals(np.block([[a + b @ j @ c, b @ h], [g @ c, f]]))).max() < 1 + 1e-4
-        )
+        """A mode that stays put, such as a position that nobody steers, does not count. A slow swing does."""
+        return not self.swings and bool(np.all(self.poles.real < _STILL * (np.abs(self.poles.imag) < _STILL)))
 
     def margins(self) -> Margins:
         if not self.is_stable:
             return Margins(1.0, 1.0, 0.0, 0.0)
         factors, lags, delays = [], [], []
+        slow = int(np.searchsorted(self.frequencies, _STILL))
         for locus in self.loci.T:
             sizes, turns = np.log(np.abs(locus) + 1e-300), np.unwrap(np.angle(locus)) / (2 * np.pi) + 0.5
-            for k in np.flatnonzero(np.diff(np.floor(turns))):
+            for k in slow + np.flatnonzero(np.diff(np.floor(turns[slow:]))):
                 share = (np.floor(turns[k : k + 2].max()) - turns[k]) / (turns[k + 1] - turns[k])
                 factors.append(np.exp(-sizes[k] - share * (sizes[k + 1] - sizes[k])))
-            factors += [
-                -1 / each.real
-                for each in locus[[0, -1]]
-                if each.real < 0 and abs(each.imag) < -0.1 * each.real
-            ]
+            # The locus meets its mirror image at its ends, unless an integrator takes it to infinity.
+            ends = locus[[0, -1] if abs(sizes[0] - sizes[slow]) < 0.1 else [-1]]
+            factors += [-1 / each.real for each in ends if abs(each.imag) < -0.1 * each.real]
             for k in np.flatnonzero(np.diff(sizes > 0)):
                 share = sizes[k] / (sizes[k] - sizes[k + 1])
                 lag = (turns[k] + share * (turns[k + 1] - turns[k])) % 1
@@ -103,63 +119,3 @@ class OpenLoop:
                 float, (low, high, min(lags, default=180.0), min(delays, default=np.inf) * (self.period or 1))
             )
         )
-
-
-def _policy_slopes(loop: Loop, directions: Array) -> System:
-    """By finite differences of the policy's own step. `directions` are (sensed channels, features)."""
-    cells, features = loop.work.cells, directions.shape[1]
-    rest, size = cells[:, 0].copy(), len(cells) - 1 - features
-    moves = np.zeros((size + len(directions), len(cells)))
-    moves[range(size), range(1 + features, len(cells))], moves[size:, 1 : 1 + features] = 1, directions
-    codes = loop.law.inputs - features + np.arange(len(loop.work.last_codes))
-
-    def slopes(nudges: Array) -> Array:
-        parts = []
-        for some in np.array_split(moves * nudges[:, None], 1 + 2 * len(moves) // LANES):
-            cells[:] = rest[:, None]
-            cells[:, : 2 * len(some)] += np.vstack([some, -some]).T
-            step(loop.law, cells, loop.work.gates, False)
-            parts.append(
-                np.subtract(*np.split(cells[1 + features :, : 2 * len(some)].astype(float), 2, axis=1))
-            )
-        return np.hstack(parts) / (2 * nudges)
-
-    # Single precision needs large nudges, but none may drive a code into its limit.
-    table = slopes(
-        np.minimum(0.01 / (np.abs(slopes(np.full(len(moves), 1e-5))[codes]).max(axis=0) + 1e-9), 0.01)
-    )
-    kept = np.flatnonzero(table[:, :size].any(axis=0))
-    return System(
-        table[np.ix_(kept, kept)], table[kept, size:], table[np.ix_(codes, kept)], table[codes, size:]
-    )
-
-
-def open_loop(task: Task, policy: Policy, levels: Array | None = None) -> OpenLoop:
-    """At the goal or the middle of the setpoints, or else where the policy brings the plant from its starts."""
-    model, rng = task.model, np.random.default_rng(0)
-    equations, frame = model.dynamics, model.dynamics.frame
-    if model.codes.categorical:
-        raise ValueError(
-            "A controller that picks among categories has no margins; they need continuous actions"
-        )
-    if task.aim.track or task.aim.goal:
-        bench = Bench(OperatingPoint(task), False, rng)
-        levels = bench.aimed(0.5) if levels is None else levels
-        traces, _ = bench.run(
-            policy, [Scenario(levels, levels, np.zeros(frame.codes), 0)], bench.span, noisy=False
-        )
-        loop = bench.last_loop
-    else:
-        loop = Simulation(model, None, False, rng, noise=0.0).loop(policy)
-        traces, _ = loop.traces(task.starts[:1], np.zeros((1, 2), np.int64), 3 * task.horizon)
-    state = loop.work.values[1 : 1 + equations.size, 0].astype(float)
-    slopes = Slopes.at(
-        equations, state, np.r_[traces.codes[:, 0, -1, 0], state[frame.disturbances]], reach=0.05
-    )
-    a, b, _ = with_delays(slopes, frame.codes)
-    directions = (moved(equations, state, 1e-6 * np.eye(len(equations.channels))[frame.sensed]) - state)[
-        :, : frame.features
-    ] / 1e-6
-    controller = _policy_slopes(loop, directions * loop.world.sensors[GAIN])
-    plant = System(a, b, np.eye(len(frame.sensed), len(a)), np.zeros((len(frame.sensed), frame.codes)))
-    return OpenLoop(plant, controller, model.period)

@@ -40,6 +40,12 @@ def riccati(a: Array, g: Array, h: Array) -> Array:
     return h
 
 
+def write_offset(point: OperatingPoint, channel: int) -> Form:
+    """A measured channel's offset from the operating point. An angle's is its sine."""
+    (i, j), state = point.equations.channels[channel].tolist(), point.state
+    return {1 + i: 1.0, ONE: -state[i]} if j < 0 else {1 + j: state[i], 1 + i: -state[j]}
+
+
 class Estimates(NamedTuple):
     """The regulator's state as forms of a policy's cells, but for the setpoints."""
 
@@ -118,17 +124,12 @@ class Regulator:
     def depth(self) -> int:
         return 1 + max(map(len, self._chains[: self._m]))
 
-    def _offset(self, channel: int) -> Form:
-        """A measured channel's offset from the operating point. An angle's is its sine."""
-        (i, j), state = self.point.equations.channels[channel].tolist(), self.point.state
-        return {1 + i: 1.0, ONE: -state[i]} if j < 0 else {1 + j: state[i], 1 + i: -state[j]}
-
     def write_observer(self, wiring: Wiring, gains: Array) -> Estimates:
         """It begins as if the plant had been at rest, so that switching on gives no bump."""
         point, n, m, slopes = self.point, self._n, self._m, self.point.slopes
         frame, cells = point.equations.frame, wiring.new(len(self._filtered))
         given, states = (
-            [{ONE: 1.0}, *map(self._offset, range(len(frame.channels)))],
+            [{ONE: 1.0}, *(write_offset(point, c) for c in range(len(frame.channels)))],
             [{cell: 1.0} for cell in cells],
         )
         outside = [{1 + j: 1.0, ONE: -point.state[j]} for j in frame.disturbances.tolist()]
@@ -157,7 +158,7 @@ class Regulator:
             wiring.value(BEFORE, combined(np.r_[change[k], drives[k]], sources), states[k]) for k in range(n)
         ] + states[n:]
         misses = [
-            wiring.value(BEFORE, self._offset(c), combined(-row[self._filtered], predicted))
+            wiring.value(BEFORE, write_offset(point, c), combined(-row[self._filtered], predicted))
             for c, row in zip(frame.sensed.tolist(), self.c, strict=True)
         ]
         for k, cell in enumerate(cells):

@@ -24,6 +24,7 @@ class Scenario(NamedTuple):
     gain: float = 1.0
     delay: int = 0
     state: Array | None = None  # to begin in, in place of rest
+    step_at: int = 0  # until then, the setpoints stay at `start`
 
 
 class Bench:
@@ -121,7 +122,8 @@ class Bench:
                 (scenario.gain, scenario.delay),
             )
             for column, (k, (_, i, j, *_)) in enumerate(followed):
-                asked = scenario.end[k] * coordinates.scale[i] + coordinates.centre[i]
+                levels = np.where(np.arange(steps) < scenario.step_at, scenario.start[k], scenario.end[k])
+                asked = levels * coordinates.scale[i] + coordinates.centre[i]
                 outside.values[s, :, column] = (asked - coordinates.centre[j]) / coordinates.scale[j]
         self.last_loop = loop = (self._noisy if noisy else self._quiet).loop(
             policy, max(each.delay for each in scenarios)
