@@ -1,5 +1,7 @@
 """The report's pictures, checked against what they claim to show, and its page in a browser."""
 
+import copy
+import html
 import io
 import json
 import re
@@ -15,8 +17,10 @@ from PIL import Image
 import fewtrial as ft
 from fewtrial.cli import main
 from fewtrial.report.film import Film
-from fewtrial.report.recording import logged
-from tests.toys import Tipping, agent_classes, make, saved_state
+from fewtrial.report.loop_sections import draw_bode, draw_responses
+from fewtrial.report.recording import imagined, logged
+from tests.reference_plants import evidence_of, fitted
+from tests.toys import Oven, Tipping, agent_classes, make, saved_state
 
 HOSTILE = "<script>document.title='run'</script>$\\oops{$"
 CHROMIUM = shutil.which("chromium")
@@ -78,6 +82,72 @@ def test_a_logged_stretch_spans_no_reset(pendulum):
     angles = np.unwrap(np.arctan2(*(stretch := logged(pendulum[0], 300)).observations[:, 1::-1].T))
     assert len(stretch.actions) == 200
     np.testing.assert_allclose(np.diff(angles), 0.05 * stretch.observations[1:, 2], atol=1e-5)
+
+
+def test_an_imagined_episode_is_what_the_controller_does_to_the_plant(pendulum):
+    agent, env, _ = pendulum
+    episode, controller = imagined(agent), agent.controller()
+    env.reset()
+    env.unwrapped.state = np.array([np.arctan2(*episode.observations[0, 1::-1]), episode.observations[0, 2]])
+    for seen, action, following in zip(
+        episode.observations, episode.actions[:5], episode.observations[1:], strict=False
+    ):
+        np.testing.assert_allclose(action, controller.act(seen), atol=1e-3)
+        np.testing.assert_allclose(env.step(action)[0], following, atol=0.05)
+
+
+def test_the_loops_pictures_show_the_stated_figures():
+    evidence = evidence_of("heater")
+    response, margins = evidence.pid.responses[0], evidence.planner.margins
+    curves = {"Planner": evidence.planner.responses[0].after_load, "PID": response.after_load}
+    draw_responses(curves, [0], [0], evidence.signals, axes := new_axes(2))
+    assert np.abs(axes[0].lines[1].get_ydata() - response.end).max() == pytest.approx(
+        response.load_peak.value
+    )
+    assert np.diff(axes[1].lines[1].get_ydata()[[0, -1]]) == pytest.approx(-response.load, rel=0.05)
+
+    draw_bode({"Planner": evidence.planner.loop}, axes := new_axes(2))
+    ((speed, phase),) = axes[1].lines[1].get_xydata()
+    assert (180 + phase, np.radians(180 + phase) / speed) == pytest.approx(margins[2:], rel=0.05)
+
+
+def headings(path):
+    return re.findall("<h2>(.*)</h2>", path.read_text())
+
+
+def test_a_loops_page_needs_no_environment_and_keeps_names_as_text(tmp_path):
+    agent = copy.copy(fitted("heater"))
+    agent.signals = agent.signals.labelled([HOSTILE, "b"], [f"a ({HOSTILE[:8]})"])
+    agent.save(tmp_path / "agent")
+    page = tmp_path / "page"
+    assert main(["report", str(tmp_path / "agent"), "--out", str(page)]) == 0
+    assert headings(page)[:3] == ["Verdict: passed", "The equations", "Prediction on held-out data"]
+    assert "Margins" in headings(page) and "The policy" not in headings(page)
+    text = page.read_text()
+    assert "<script" not in text and evidence_of("heater").gains[0].forms()["Standard"] in text
+
+
+def test_a_failed_verdict_comes_first_with_its_reasons(tmp_path):
+    ft.train(agent := make(ft.Planner, env := Oven(), track={0: 2}), env, 14, seed=0)
+    ft.write_report(agent, page := tmp_path / "page")
+    assert headings(page)[0] == "Verdict: failed"
+    assert agent.verdict().reasons[0] in html.unescape(page.read_text()).split("</section>")[0]
+
+
+def test_a_goal_for_half_of_an_angle_gets_a_page(pendulum, tmp_path):
+    ft.train(agent := make(ft.Planner, pendulum[1], goal=[1, None, None]), pendulum[1], 60, seed=0)
+    ft.write_report(agent, page := tmp_path / "page")
+    assert "only half of an angle" in page.read_text()
+
+
+def test_a_saved_model_gets_a_page(tmp_path):
+    model, file = fitted("heater").model(), str(tmp_path / "model")
+    model.save(file)
+    page = tmp_path / "page"
+    assert main(["report", file, "--out", str(page)]) == 0
+    assert headings(page) == ["The equations", "Prediction on held-out data", "Settings"]
+    assert model.equations().splitlines()[-1] in page.read_text()
+    assert main(["report", file, "Pendulum-v1", "--out", str(page)]) == 2
 
 
 def test_the_learning_curve_shows_lengths_where_returns_say_nothing(pendulum):
@@ -153,10 +223,10 @@ def test_the_page_is_small_self_contained_and_escaped(page):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-def test_the_page_shows_in_a_browser(page):
+def test_the_page_fits_a_phone(page):
     probe = page.with_name("probe.html")
     probe.write_text(
-        """<iframe src="page.html" width="1200" onload="
+        """<iframe src="page.html" width="360" onload="
         const page = this.contentDocument;
         document.body.textContent = JSON.stringify({
             title: page.title, scripts: page.scripts.length, text: page.body.innerText.includes('<script>'),
@@ -177,5 +247,5 @@ def test_the_page_shows_in_a_browser(page):
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(re.search(r"\{.*\}", shown)[0])
     assert (found["title"], found["scripts"], found["text"]) == ("Planner", 0, True)
-    assert len(found["widths"]) == 5 and min(found["widths"]) > 400
-    assert found["wide"] <= 1200
+    assert len(found["widths"]) == 6 and min(found["widths"]) > 400
+    assert found["wide"] <= 360

@@ -14,10 +14,10 @@ from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.models.equations import MEMBERS
 from fewtrial.report import plots
 from fewtrial.report.labels import time_label
-from fewtrial.report.section import MAX_ACTIONS, Section, stacked
-from fewtrial.signals import Signals, labels
+from fewtrial.report.section import Section, stacked
+from fewtrial.signals import Signal, Signals
 
-_MAX_LOOPS = 3  # that get pictures
+_MAX_LOOPS = 4  # that get pictures
 _COLOURS = {"Planner": "C0", "PID": "C1"}
 
 
@@ -39,13 +39,13 @@ def loop_sections(evidence: ControlEvidence) -> Iterator[Section]:
             f"A step in {response.column.name}",
             f"In the model. Bands and brackets span {MEMBERS} models that fit the data. "
             "The rise is from 10% to 90%, and settled is within 5% of the step.",
-            _pictures(steps, k, evidence.signals),
+            _pictures(steps, k, response.action, evidence.signals),
             [_ranges_below(evidence.step_table(k))],
         )
         yield Section(
             f"A load on {response.column.name}",
             f"An unmeasured push is added to {response.action.name}. Recovered is within 10% of the peak.",
-            _pictures(loads, k, evidence.signals),
+            _pictures(loads, k, response.action, evidence.signals),
             [_ranges_below(evidence.load_table(k))],
         )
     if evidence.planner.loop is None:
@@ -78,24 +78,30 @@ def _forms(gains: Sequence[PID]) -> list[list[tuple[str, str]]]:
     return [[("Loop", each.title), *each.forms().items()] for each in gains]
 
 
-def _pictures(curves: dict[str, Curves], k: int, signals: Signals) -> list[str]:
+def _pictures(curves: dict[str, Curves], k: int, action: Signal, signals: Signals) -> list[str]:
+    """Two loops are shown together, for their coupling. With more, each has only its own reading and action."""
     if k >= _MAX_LOOPS:
         return []
-    shown = list(range(min(len(curves["Planner"].columns), _MAX_LOOPS)))
-    count = len(shown) + min(len(signals.actions), MAX_ACTIONS)
-    return [stacked(count, partial(draw_responses, curves, shown, signals), 1.4 if count < 3 else 1.0)]
+    shown, moved = list(range(len(curves["Planner"].columns))), list(range(len(signals.actions)))
+    if max(len(shown), len(moved)) > 2:
+        shown, moved = [k], [signals.actions.index(action)]
+    count = len(shown) + len(moved)
+    return [stacked(count, partial(draw_responses, curves, shown, moved, signals), 1.4 if count < 3 else 1.0)]
 
 
 def draw_responses(
-    curves: dict[str, Curves], shown: list[int], signals: Signals, axes: Sequence[Axes]
+    curves: dict[str, Curves], shown: list[int], moved: list[int], signals: Signals, axes: Sequence[Axes]
 ) -> None:
-    """The readings and then the actions, until all have come to rest."""
+    """These readings and then these actions, until the readings have come to rest."""
     first = curves["Planner"]
     motion = np.abs([(each.readings - each.readings[:, -1:])[0][:, shown] for each in curves.values()])
     moving = np.flatnonzero((motion > 0.02 * motion.max(axis=(0, 1))).any(axis=(0, 2)))
     end = int(1.3 * moving.max(initial=0)) + 10
     for name, each in curves.items():
-        values, times = np.dstack([each.readings[..., shown], each.actions])[:, :end], each.times[:end]
+        values, times = (
+            np.dstack([each.readings[..., shown], each.actions[..., moved]])[:, :end],
+            each.times[:end],
+        )
         for j, ax in enumerate(axes):
             held = j >= len(shown)
             low, high = values[..., j].min(axis=0), values[..., j].max(axis=0)
@@ -107,8 +113,8 @@ def draw_responses(
         ax.axhline(first.wanted[j], color="0.4", linestyle=":", linewidth=1, label="wanted")
         ax.ticklabel_format(axis="y", useOffset=False)
     plots.legend_above(axes[0])
-    names = [*(first.columns[j].label for j in shown), *labels(signals.actions)]
-    plots.labelled(axes, names[: len(axes)], time_label(signals))
+    names = [*(first.columns[j].label for j in shown), *(signals.actions[j].label for j in moved)]
+    plots.labelled(axes, names, time_label(signals))
 
 
 def draw_bode(loops: dict[str, OpenLoop], axes: Sequence[Axes]) -> None:

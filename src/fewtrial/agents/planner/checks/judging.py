@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from fewtrial.agents.planner.checks.case import Case
 from fewtrial.agents.planner.checks.loops import check_loop
 from fewtrial.agents.planner.checks.rewards import check_rewards
+from fewtrial.agents.planner.loops.operating_point import OperatingPoint
 from fewtrial.agents.planner.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 def judge(agent: "Planner") -> Verdict:
     case = Case(agent)
     aim, terminates = case.task.aim, case.task.experience.terminated.any()
-    (check_loop if aim.track or (aim.goal and not terminates) else check_rewards)(case)
+    is_loop = aim.track or (aim.goal and not terminates and OperatingPoint(case.task).targets)
+    (check_loop if is_loop else check_rewards)(case)
     return Verdict(
         not case.reasons, case.reasons, case.findings, case.covered, tuple(case.errors), agent.steps
     )

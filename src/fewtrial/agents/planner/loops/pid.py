@@ -150,8 +150,9 @@ class Search:
         return costs.min(), knobs[costs.argmin()]
 
     def best(self, plain: bool) -> Tuning:
-        # A low weight and a high one suit quite different gains, so each has a run.
-        least, best = min((self._climb(weight, plain) for weight in (0.25, 1.0)), key=lambda run: run[0])
+        # A low weight and a high one suit quite different gains, so each has a run if there is time.
+        weights = (0.25, 1.0) if len(self._pairs) == 1 else (0.6,)
+        least, best = min((self._climb(weight, plain) for weight in weights), key=lambda run: run[0])
         for k in range(len(best)):
             simpler = best.copy()
             simpler[k, _KD] = _NO_DERIVATIVE

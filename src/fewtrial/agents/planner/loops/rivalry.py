@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from fewtrial.agents.planner.judging import HELD
 from fewtrial.agents.planner.loops.pairing import measure
 from fewtrial.agents.planner.loops.scenarios import Bench, Scenario
 from fewtrial.agents.planner.policy import Policy
+from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
+from fewtrial.models.coordinates import differences
 
 _AS_GOOD = 0.1  # in the bench's cost: about a tenth more error
 _STARTS = 8
+_NEARBY = 1.0  # radians
 
 
 def obstacle(task: Task) -> str:
@@ -37,7 +39,7 @@ def _unheld(bench: Bench, policy: Policy, scenarios: list[Scenario]) -> list[int
         np.abs(bench.run(policy, [each], steps, noisy=True)[1][0, -steps // 4 :, 0]).max(axis=0)
         for each in scenarios
     ]
-    return np.flatnonzero(~(np.median(errors, axis=0) <= HELD + 3 * noise)).tolist()
+    return np.flatnonzero(~(np.median(errors, axis=0) <= SETTINGS.held + 3 * noise)).tolist()
 
 
 def shortcoming(bench: Bench, pid: Policy) -> str | None:
@@ -59,29 +61,35 @@ def shortcoming(bench: Bench, pid: Policy) -> str | None:
     return f"the best that was found does not hold {names} in the model{cause}"
 
 
+def _falls_short_of_the_goal(bench: Bench, own: Policy, pid: Policy) -> bool:
+    """From where the plant starts. The simulated PID sees an angle's sine, which stands for it only nearby."""
+    point, goal = bench.point, bench.aimed(0.5)
+    starts = point.task.starts[np.linspace(0, len(point.task.starts) - 1, _STARTS).astype(int)]
+    channels = point.equations.channels[[target.channel for target in point.targets]]
+    if np.abs(differences(channels[channels[:, 1] >= 0], starts, point.state)).max(initial=0) > _NEARBY:
+        return True
+    scenarios = [Scenario(goal, goal, 0 * bench.usual[0].load, 0, state=start) for start in starts]
+    return bool(_unheld(bench, pid, scenarios)) and not _unheld(bench, own, scenarios)
+
+
 def compared(bench: Bench, own: Policy, pid: Policy) -> tuple[str, bool]:
     """A few sentences, and whether the PID is as good."""
-    task, nothing = bench.point.task, np.zeros(bench.point.equations.frame.codes)
+    task = bench.point.task
     (error, travel, breach), (pid_error, pid_travel, pid_breach) = (
         np.array(bench.figures(each))[:, 0] for each in (own, pid)
     )
     lead, faults = bench.costs(pid)[0] - bench.costs(own)[0], []
     if pid_breach > breach + 0.01:
         faults.append("The PID passes a limit that the Planner's controller keeps.")
-    if not task.aim.track:
-        starts = task.starts[np.linspace(0, len(task.starts) - 1, _STARTS).astype(int)]
-        scenarios = [
-            Scenario(bench.aimed(0.5), bench.aimed(0.5), nothing, 0, state=start) for start in starts
-        ]
-        if _unheld(bench, pid, scenarios) and not _unheld(bench, own, scenarios):
-            faults.append(
-                "The PID holds the goal only from nearby, and does not get there from where the plant starts."
-            )
+    if not task.aim.track and _falls_short_of_the_goal(bench, own, pid):
+        faults.append("The PID serves only near the goal, and the plant starts far from it.")
     as_good = bool(lead < _AS_GOOD) and not faults
     if as_good:
         sentences = [
             f"The PID is {'better than' if lead < -_AS_GOOD else 'as good as'} the Planner's controller."
         ]
+    elif lead < _AS_GOOD:
+        sentences = ["The PID regulates as well as the Planner's controller, but cannot take its place."]
     elif pid_error < error and not faults:
         sentences = ["The PID is at least as accurate as the Planner's controller, but less calm."]
     else:
@@ -90,8 +98,6 @@ def compared(bench: Bench, own: Policy, pid: Policy) -> tuple[str, bool]:
         f"Over steps and loads, the PID has {pid_error / max(error, 1e-9):.2f} times its error, "
         f"and moves the actuator {pid_travel / max(travel, 1e-9):.2f} times as far."
     )
-    if (bench.point.equations.channels[[each.channel for each in bench.point.targets], 1] >= 0).any():
-        faults.append("For an angle, the PID's error is the sine of the true one.")
     if outside := [
         task.model.signals.observations[j].name for j in task.model.signals.columns("disturbance")
     ]:
