@@ -67,7 +67,7 @@ def main():
             env = LoopEnv(PLANTS[task]) if task in PLANTS else gym.make(task)
             agent = getattr(ft, kind)(env.observation_space, env.action_space, seed=100, **settings)
             ft.train(agent, env, steps, seed=100)
-            export = ft.export_c(agent, header)
+            export = ft.export_c(agent, header, force=True)
             compiled = HostController(export, agent.actions.size)
             totals, seen = zip(
                 *(closed_loop(compiled, agent, env, 10_000 + i) for i in range(20)), strict=True
@@ -87,7 +87,7 @@ def rig_row(folder, header):
     in_python = in_c = 0
     for seed in range(100, 110):
         agent = rig.fit(folder, rig.NAMES, seed)
-        export = ft.export_c(agent, header)
+        export = ft.export_c(agent, header, force=True)
         in_python += rig.holds(rig.swing_up(agent.controller().act)[0])
         observations, _ = rig.swing_up(HostController(export, 1).act)
         in_c += rig.holds(observations)

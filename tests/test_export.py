@@ -38,7 +38,10 @@ def trained(kind, memory="plain"):
 
 
 def build(agent, folder, flags=("-O1",), **options):
-    return HostController(ft.export_c(agent, folder / "tip.h", **options), agent.actions.size, flags)
+    """By force, since C must follow a poor policy too."""
+    return HostController(
+        ft.export_c(agent, folder / "tip.h", force=True, **options), agent.actions.size, flags
+    )
 
 
 def agreement(compiled, agent, env, flatten=np.ravel):
@@ -235,7 +238,7 @@ needs_avr = pytest.mark.skipif(
 def test_an_emulated_avr_takes_the_same_actions_from_tables_in_flash(kind, memory, tmp_path):
     env = driven_between(-3, 3) if memory == "whole" else Tipping()
     agent = train(kind, env) if memory == "whole" else trained(kind, memory)
-    export = ft.export_c(agent, tmp_path / "tip.h")
+    export = ft.export_c(agent, tmp_path / "tip.h", force=memory == "whole")
     observations = closed_loop(HostController(export, 1), agent, env, 0)[1][:12]
     controller = agent.controller()
     run = run_on_avr(

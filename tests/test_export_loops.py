@@ -71,7 +71,7 @@ def in_c(compiled, agent, env, steps, meddle=lambda t, action: action):
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_regulator_in_c_acts_as_python_does(name, tmp_path):
     agent, env = tuned(name), LOOPS[name][0]()
-    export = ft.export_c(agent, tmp_path / "oven.h")
+    export = ft.export_c(agent, tmp_path / "oven.h", force=name == "relay")
     compiled = HostController(export, 1, ["-O1"])
     call("g++", "-x", "c++", *WARNINGS, "-fsyntax-only", "entry.c", folder=compiled.folder)
     assert agent.best_policy.kind == "regulator"

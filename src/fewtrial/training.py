@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from fewtrial.options import optional_seed, real, whole
 
 # Python sees Ctrl-C only between kernels, so a batch of steps is sized to take about this long.
 _BATCH_SECONDS = 0.05
+_JUDGED_FROM = 1000  # steps in one call, beside which a verdict costs little
 
 
 class Episode(NamedTuple):
@@ -63,6 +65,8 @@ def train(
     progress: bool = False,
 ) -> TrainingReport:
     """Let an agent learn on an environment, from the start of a new episode.
+
+    After 1,000 steps or more, a Planner whose verdict fails gives its reasons as warnings.
 
     Args:
         steps: Exactly how many steps to take, unless something else stops training first.
@@ -116,12 +120,15 @@ def train(
                 if show:
                     show()
             agent.reset()  # closes an episode that the budget cut short, so that it is learned from
+            reasons = _reasons_against(agent) if agent.steps - first_step >= _JUDGED_FROM else []
         finally:
             # An earlier file is not given up for an agent that failed before it had learned anything.
             if checkpoint is not None and (stopped_by or agent.steps > first_step):
                 agent.save(checkpoint)
 
     agent.warn_if_unsuited()
+    for reason in reasons:
+        warnings.warn(reason, stacklevel=2)
     warn_if_broken(agent.broken_readings - first_broken, agent.last_broken)
     returns, lengths, ended = (
         each[first_episode:] for each in (agent.returns, agent.lengths, agent.terminations)
@@ -129,6 +136,10 @@ def train(
     return TrainingReport(
         agent.steps - first_step, returns, lengths, ended, time.process_time() - started, stopped_by
     )
+
+
+def _reasons_against(agent: Any) -> list[str]:
+    return agent.verdict().reasons if hasattr(agent, "verdict") and agent.has_policy else []
 
 
 def _limit(name: str, value: int | None, least: int) -> int:

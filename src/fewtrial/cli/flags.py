@@ -40,6 +40,9 @@ Angles = Annotated[
     str | None,
     Parameter(help="The observation columns that wrap at 2 pi, or at a turn of their own, such as 0,2=360."),
 ]
+Smoothness = Annotated[
+    float, Parameter(help="How much the actuator's travel counts against the error. More is calmer.")
+]
 Workers = Annotated[
     int | None, Parameter(help="How many processes to use. The default is one for each core.")
 ]
@@ -77,6 +80,10 @@ def agent_settings(settings: Sequence[str], memory: str | None, angles: str | No
 
 def load_agent(path: Path) -> "Agent":
     agent = ft.load(path)
+    if isinstance(agent, ft.Model):
+        raise ValueError(
+            f"{path} holds a model of a plant, which has no controller. Run fewtrial fit on its logs to get one"
+        )
     if not isinstance(agent, ft.Agent):
         raise ValueError(f"{path} holds an {type(agent).__name__}, which is an estimator and not an agent")
     return agent

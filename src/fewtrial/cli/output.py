@@ -4,10 +4,13 @@ import json
 import math
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
+
+NOT_PASSED = 3  # the exit status of a command whose controller was saved, but failed its verdict
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,16 @@ def stdout_to_stderr() -> Iterator[None]:
     finally:
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def warnings_except() -> Iterator[list[str]]:
+    """Hold warnings back until the end, and drop those whose text has by then been put in the list."""
+    printed: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True) as held:
+            yield printed
+    finally:
+        for each in held:
+            if str(each.message) not in printed:
+                warnings.showwarning(each.message, each.category, each.filename, each.lineno)

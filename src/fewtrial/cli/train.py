@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import fewtrial as ft
 from fewtrial.cli import flags
 from fewtrial.cli.evaluate import describe_score
-from fewtrial.cli.output import Output
+from fewtrial.cli.output import Output, warnings_except
 from fewtrial.experiments.agents import AGENTS, agent_name, make_agent, parse_settings
 from fewtrial.experiments.environments import find_env, make_env
 from fewtrial.experiments.store import to_json
@@ -73,7 +74,8 @@ def train(
         _note_plant(learner, plant, env, plant_options)
         path = stack.enter_context(flags.output_path(out, default))
         budget = AGENTS[name].steps if steps is None else steps
-        before = _stamp(path)
+        before, verdict = _stamp(path), None
+        printed = stack.enter_context(warnings_except())
         try:
             report = ft.train(
                 learner,
@@ -86,13 +88,17 @@ def train(
                 checkpoint_every=checkpoint_every,
                 progress=True,
             )
+            if hasattr(learner, "verdict"):
+                verdict = learner.verdict()
+                printed += verdict.reasons
+                learner.save(path)
             score = ft.evaluate(learner, plant, eval_episodes) if eval_episodes else None
         except BaseException as error:
             if _stamp(path) != before:
                 error.add_note(f"The agent was saved to {path}.")
             raise
     data = {"env": env, "env_options": plant_options, "agent": name, "seed": seed, "file": path}
-    return _output(data, learner, report, score)
+    return _output(data, learner, report, score, verdict)
 
 
 def _resumed(path: Path, asked: str | None, options: dict[str, Any]) -> tuple["Agent", str]:
@@ -119,7 +125,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_size) if path.exists() else None
 
 
-def _output(data: dict[str, Any], learner: "Agent", report: Any, score: Any) -> Output:
+def _output(data: dict[str, Any], learner: "Agent", report: Any, score: Any, verdict: Any) -> Output:
     data |= {
         "steps": report.steps,
         "episodes": len(report.returns),
@@ -127,6 +133,7 @@ def _output(data: dict[str, Any], learner: "Agent", report: Any, score: Any) -> 
         "stopped_by": report.stopped_by,
         "summary": learner.summary(),
         "evaluation": None,
+        "verdict": None if verdict is None else asdict(verdict),
     }
     lines = [
         f"Trained {data['agent']} on {data['env']}: {report.steps:,} steps, "
@@ -135,4 +142,6 @@ def _output(data: dict[str, Any], learner: "Agent", report: Any, score: Any) -> 
     if score is not None:
         data["evaluation"], sentence = describe_score(score)
         lines.append(sentence)
+    if verdict is not None:
+        lines.append(str(verdict))
     return Output(data, "\n".join([*lines, f"Saved to {data['file']}"]))

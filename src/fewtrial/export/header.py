@@ -1,6 +1,7 @@
 """`ft.export_c`: names, limits and tables, put together by the templates."""
 
 import re
+import textwrap
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,8 @@ import numpy as np
 import fewtrial
 from fewtrial import archive
 from fewtrial.agents.base import Agent
+from fewtrial.agents.planner.agent import Planner
+from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.export import syntax, tables, vectors
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.rig.limits import action_limits, observation_limits, per_entry, rounded_inwards, safe_vector
@@ -36,6 +39,7 @@ class ExportReport:
     high: list[float]
     safe_action: list[float]  # what a broken observation gives
     observation_limits: list[str]  # in words; a reading beyond them gives the safe action too
+    verdict: Verdict | None  # only a Planner has one
 
     def limits(self, entry: int) -> str:
         return f"from {self.low[entry]:g} to {self.high[entry]:g}; safe action {self.safe_action[entry]:g}"
@@ -48,11 +52,18 @@ class ExportReport:
             *(f"It is also given unless {each}." for each in self.observation_limits),
             f"Size: {self.table_bytes:,} bytes of tables and {self.state_bytes:,} of state, besides the code.",
         ]
+        if self.verdict is not None:
+            lines.append("Verdict: passed." if self.verdict else str(self.verdict))
         return "\n".join(lines if self.fits_avr else [*lines, "That is too large for an AVR."])
 
 
 def export_c(
-    agent: Agent, path: archive.PathLike, *, name: str | None = None, safe_action: Any = None
+    agent: Agent,
+    path: archive.PathLike,
+    *,
+    name: str | None = None,
+    safe_action: Any = None,
+    force: bool = False,
 ) -> ExportReport:
     """Write an agent's best policy as one C99 header, with scaling, angles, memory and limits inside.
 
@@ -60,6 +71,7 @@ def export_c(
         name: Begins each C name, as in `pendulum_act`. The default is made from the file's name.
         safe_action: What a broken observation gives: an action within the limits, or 0. The default is
             `agent.safe_action`, or else 0, but only where that lies within the limits.
+        force: Export a Planner even though its verdict fails. The header then says so.
     """
     name = _identifier(Path(path).stem if name is None else name)
     learner, features = tables.learner(agent, name)
@@ -68,6 +80,13 @@ def export_c(
     size = sum(sizes)
     if size > MAX_TABLE_BYTES:
         raise ValueError(f"The tables would take {size:,} bytes; the limit is {MAX_TABLE_BYTES:,}")
+    verdict = agent.verdict() if isinstance(agent, Planner) else None
+    if verdict is not None and not (verdict or force):
+        reasons = "".join(f"\n- {reason}" for reason in verdict.reasons)
+        raise ValueError(
+            f"This Planner's verdict fails, so it is not exported.{reasons}\n"
+            "To export it all the same, give force=True (--force)."
+        )
     (inputs, sources, categories), signals = _inputs(agent), agent.signals
     low, high = rounded_inwards(agent.actions.low, agent.actions.high, np.float32)
     least, most = rounded_inwards(*action_limits(agent), np.float32)
@@ -86,6 +105,7 @@ def export_c(
             f"{_comments([signals.observations[j].label])[0]} is {_range(signals.observations[j])}"
             for j in observation_limits(agent)
         ],
+        verdict=verdict,
     )
     tested, expected = vectors.episode(
         agent, _one_category_each(agent, features), np.isfinite(categories), safe
@@ -97,6 +117,7 @@ def export_c(
             name=name,
             version=fewtrial.__version__,
             report=report,
+            verdict=[] if verdict is None else _paragraphs(str(verdict)),
             agent=agent,
             learner=learner,
             memory=memory,
@@ -154,9 +175,22 @@ def _identifier(text: str) -> str:
     return name if name[:1].isalpha() else f"controller_{name}".rstrip("_")
 
 
+def _harmless(text: str) -> str:
+    """Without stars, question marks and backslashes, no text can end or extend a comment."""
+    return re.sub(r"[^\w .,;()\[\]/^%+=:'-]+", " ", _ascii(text))
+
+
 def _comments(names: list[str]) -> list[str]:
-    """Names for a comment. Without stars, question marks and backslashes, no text can end or extend it."""
-    return [re.sub(r"[^\w .,()\[\]/^%+=:'-]+", " ", _ascii(name))[:80].strip() for name in names]
+    return [_harmless(name)[:80].strip() for name in names]
+
+
+def _paragraphs(text: str) -> list[str]:
+    """Lines for a comment."""
+    return [
+        line
+        for each in text.splitlines()
+        for line in textwrap.wrap(_harmless(each), 110, subsequent_indent="  ")
+    ]
 
 
 def _range(signal: Signal) -> str:

@@ -12,7 +12,7 @@ from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.aim import Limit, checked_limit
 from fewtrial.fitting import actions, diagnosis, identifying, thinning
-from fewtrial.fitting.report import FitReport
+from fewtrial.fitting.report import FitReport, held_out_errors
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.columns import Columns, Name, Names
 from fewtrial.logs.record import Record, read
@@ -138,7 +138,6 @@ def fit(
     cautions += verdict.reasons
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
-    errors = [] if model.evidence is None else model.by_column(model.evidence.by_step[0]).T.tolist()
     distances = {measured[j]: error for j, error in enumerate(verdict.errors) if error is not None}
     return agent, FitReport(
         rows=record.rows,
@@ -149,7 +148,7 @@ def fit(
         period=record.signals.period or 1.0,
         limits=dict(zip(driven, np.c_[agent.actions.low, agent.actions.high].tolist(), strict=True)),
         equations=model.equations(),
-        model_error=dict(zip(measured, errors, strict=False)),
+        model_error=held_out_errors(model),
         warnings=cautions,
         verdict=verdict,
         goal_covered=verdict.covered if aimed else None,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fewtrial.agents.planner.verdict import Verdict
+from fewtrial.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,31 @@ class FitReport:
         limits = ", ".join(f"{name} from {low:g} to {high:g}" for name, (low, high) in self.limits.items())
         lines.append(f"Limits: {limits}.")
         lines += ["", self.equations, ""]
-        if self.model_error:
-            most = len(next(iter(self.model_error.values())))
-            ahead = sorted({1, (most + 1) // 2, most})
-            width = max(map(len, self.model_error))
-            lines.append("Median error of the model on held-out steps:")
-            lines.append(" " * (width + 2) + "".join(f"{f'{k * self.period:g} s ahead':>16}" for k in ahead))
-            for name, errors in self.model_error.items():
-                lines.append(f"  {name:<{width}}" + "".join(f"{errors[k - 1]:>16.3g}" for k in ahead))
+        lines += error_table(self.model_error, self.period)
         if self.goal_covered is False:
             lines.append("The goal lies OUTSIDE what the logs cover.")
         return "\n".join([*lines, "", str(self.verdict)])
+
+
+def held_out_errors(model: Model) -> dict[str, list[float]]:
+    """As `FitReport.model_error`."""
+    if model.evidence is None:
+        return {}
+    errors, signals = model.by_column(model.evidence.by_step[0]).T, model.signals
+    return {signals.observations[j].name: errors[j].tolist() for j in signals.columns("measured")}
+
+
+def error_table(errors: dict[str, list[float]], period: float | None) -> list[str]:
+    if not errors:
+        return []
+    most, width = len(next(iter(errors.values()))), max(map(len, errors))
+    ahead = sorted({1, (most + 1) // 2, most})
+    titles = [f"{k * period:g} s ahead" if period else f"{k} ahead" for k in ahead]
+    return [
+        "Median error of the model on held-out steps:",
+        " " * (width + 2) + "".join(f"{title:>16}" for title in titles),
+        *(
+            f"  {name:<{width}}" + "".join(f"{row[k - 1]:>16.3g}" for k in ahead)
+            for name, row in errors.items()
+        ),
+    ]
