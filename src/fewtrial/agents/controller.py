@@ -1,6 +1,8 @@
 """An agent's policy together with the memory of one episode."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +24,9 @@ class Controller:
 
     Get one from `Agent.controller`. It does not disturb an episode that the agent is in the middle of.
     One that is not `screened` takes every reading as sound, to ask what the policy would do there.
+
+    Attributes:
+        warns: Whether a setpoint beyond what the model knows will draw a warning. Only the first does.
     """
 
     def __init__(self, agent: "Agent", screened: bool = True) -> None:
@@ -32,7 +37,9 @@ class Controller:
         screen = agent.screen if screened else trusting_screen(size, agent.actions)
         self.context = Context(trail, observation, action, features, screen, tape_start)
         self.supervised = False  # by a caller that has a safe action of its own, and stops on a dead sensor
+        self.warns = screened
         self._agent = agent
+        self._known: tuple[Any, list[tuple[int, float, float]]] = None, []
         self._bound_state: Any = None
         self._call: Callable[[bool], int] | None = None
 
@@ -43,7 +50,30 @@ class Controller:
         """Compile now, so that the first `act` is as quick as the rest."""
         agent = self._agent
         self._call = bind(agent.kernels["act"], self.context, agent.layout.state, agent.state, rest=(True,))
+        if agent.signals.columns("setpoint"):
+            self._call = partial(self._minding_setpoints, self._call)
         self._bound_state = agent.state
+
+    def _minding_setpoints(self, call: Callable[[bool], int], explore: bool) -> int:
+        """Exploring is how a new setpoint comes to be known, so that draws no warning."""
+        verdict = call(explore)
+        if self.warns and not explore and verdict == SOUND:
+            signals = self._agent.signals
+            if self._known[0] is not signals:
+                self._known = (
+                    signals,
+                    [(j, *signals.observations[j].limits) for j in signals.columns("setpoint")],
+                )
+            for j, low, high in self._known[1]:
+                if not low <= (value := self.context.observation.item(j)) <= high:
+                    self.warns = False
+                    warnings.warn(
+                        f"{signals.observations[j].name} is {value:g}, but the model knows the plant only from "
+                        f"{low:.4g} to {high:.4g}. The controller is guessing there: record or train around {value:g}.",
+                        stacklevel=3,
+                    )
+                    break
+        return verdict
 
     def reset(self) -> None:
         """Begin an episode."""

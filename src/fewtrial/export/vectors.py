@@ -34,7 +34,7 @@ def episode(agent: Agent, features: Array, categorical: Array, safe: Array) -> t
     limits, bounds = action_limits(agent), observation_limits(agent)
 
     def act(controller: Controller, trail: Array, observation: Array) -> Array:
-        controller.context.trail[:] = trail
+        controller.context.trail[:], controller.warns = trail, False
         action = np.clip(np.ravel(controller.act(observation)).astype(float), *limits)
         if controller.broken_for:
             return safe
