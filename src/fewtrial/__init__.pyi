@@ -44,5 +44,7 @@ from .rig.outcome import RunReport as RunReport
 from .rig.plant import Rig as Rig
 from .rig.running import run as run
 from .rig.serial_plant import SerialPlant as SerialPlant
+from .tuning.outcome import TuneReport as TuneReport
+from .tuning.tuning import tune as tune
 
 _IMPORTED_AT: float

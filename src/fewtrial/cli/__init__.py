@@ -33,6 +33,7 @@ app.command("fewtrial.cli.train:train", help="Learn a controller, evaluate it an
 app.command("fewtrial.cli.evaluate:evaluate", help="Score a saved agent, or watch it.")
 app.command("fewtrial.cli.identify:identify", help="Find a plant's equations from logs.")
 app.command("fewtrial.cli.fit:fit", help="Learn a controller from logs, with no simulator.")
+app.command("fewtrial.cli.tune:tune", help="Go from a plugged-in board to a confirmed controller.")
 app.command("fewtrial.cli.run:run", help="Drive a plant or a serial board in real time.")
 app.command("fewtrial.cli.export:export", help="Write a saved agent as one C header.")
 app.command("fewtrial.cli.report:report", help="Write a page that shows what an agent has learned.")

@@ -63,8 +63,7 @@ def run(
         log: A CSV file, which fit reads, to append each step to.
         seed: For the plant's first reset.
     """
-    if (env is None) == (port is None):
-        raise ValueError("Name the plant: either an environment, or --port for a board on a serial port")
+    require_one_plant(env, port)
     if out is not None and not learn and limit is None:
         raise ValueError("--out saves what is learned and the limits, so it needs --learn or --limit")
     flags.require_distinct(log, file, out)
@@ -94,6 +93,11 @@ def run(
         print("Interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         return _describe(stop.report, getattr(stop, "code", 130))
     return _describe(report, 0)
+
+
+def require_one_plant(env: str | None, port: str | None) -> None:
+    if (env is None) == (port is None):
+        raise ValueError("Name the plant: either an environment, or --port for a board on a serial port")
 
 
 def _limits(text: str) -> tuple[list[float], list[float]]:

@@ -97,7 +97,7 @@ def fit(
     period = period if period is None else real("period", period, 1e-6, 1e6)
     effort, smoothness = real("effort", effort, 0.01, 1000), real("smoothness", smoothness, 0, 100)
     tracked, targets = _tracked(track, measured), {} if goal is None else _goal(goal, measured)
-    aimed, bounds = bool(tracked or targets), _limits(limits, measured + driven)
+    aimed, bounds = bool(tracked or targets), ranges_by_name("limits", limits, measured + driven)
     if aimed and reward is not None:
         raise ValueError(f"Give {'columns to track' if tracked else 'a goal'} or a reward, not both")
     if not aimed and reward is None and failure is None:
@@ -181,8 +181,8 @@ def _goal(goal: Mapping[str, float], measured: list[str]) -> dict[int, float]:
     }
 
 
-def _limits(limits: Mapping[str, Limit] | None, names: list[str]) -> dict[str, Limit]:
-    given = _by_name("limits", {} if limits is None else limits, names)
+def ranges_by_name(option: str, limits: Mapping[str, Limit] | None, names: list[str]) -> dict[str, Limit]:
+    given = _by_name(option, {} if limits is None else limits, names)
     return {name: checked_limit(repr(name), pair) for name, pair in given.items()}
 
 

@@ -71,8 +71,11 @@ class Learner(Worker):
     The loop never touches the agent itself, so it never waits for it or sees it half changed.
     """
 
-    def __init__(self, agent: Agent, checkpoint: Checkpoint | None) -> None:
-        self._agent, self._checkpoint = agent, checkpoint
+    def __init__(
+        self, agent: Agent, checkpoint: Checkpoint | None, until: Callable[[Any], Any] | None = None
+    ) -> None:
+        self._agent, self._checkpoint, self._until = agent, checkpoint, until
+        self.satisfied = False  # whether `until` has said so
         self._given = self._observed = 0
         self._publish()
         super().__init__()
@@ -93,6 +96,8 @@ class Learner(Worker):
             agent.postpone(self._given - self._observed)
         if improved or time.perf_counter() >= self._publish_after:
             self._publish()
+        if self._until is not None and not self.satisfied:
+            self.satisfied = bool(self._until(agent))
         self._upkeep()
 
     def _upkeep(self) -> None:
@@ -110,6 +115,7 @@ class Learner(Worker):
         twin = copy.copy(self._agent)
         twin.state, twin.layout = copy.deepcopy((twin.state, twin.layout))
         controller = Controller(twin)
+        controller.warns = False  # of setpoints that it is there to learn
         controller.compile()
         self.controller = controller
         self._publish_after = started + (time.perf_counter() - started) / _PUBLISHING_SHARE

@@ -174,6 +174,8 @@ class ControlLoop:
         for worker in (self.learner, self.recorder):
             if worker is not None and worker.error is not None:
                 raise worker.error
+        if self.learner is not None and self.learner.satisfied:
+            self.clock.stopped = True
         if self.learner is not None and (latest := self.learner.controller) is not self._controller:
             latest.context.trail[:] = self._controller.context.trail
             self._controller = latest

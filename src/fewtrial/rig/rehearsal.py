@@ -34,13 +34,18 @@ def rehearse(agent: Agent) -> None:
 @cache
 def _rehearse_improving() -> None:
     """The models and policies to come depend on the data. Their kernels do not, so a made-up loop serves."""
+    for track in ({0: 1}, None):  # a regulator, and a gated law
+        made_up_loop(track)
+
+
+def made_up_loop(track: dict[int, int] | None) -> Planner:
     rng = np.random.default_rng(0)
     actions = np.repeat(rng.uniform(-1, 1, _LOOP_STEPS // 3), 3)
     t = np.arange(_LOOP_STEPS)
     response = np.r_[0, 0.1 * t * 0.7**t]  # of two lags
     levels = np.convolve(response, actions)[: _LOOP_STEPS + 1] + rng.normal(0, 0.01, _LOOP_STEPS + 1)
     seen, never = np.c_[levels, np.zeros_like(levels)], np.zeros(_LOOP_STEPS)
-    for track in ({0: 1}, None):  # a regulator, and a gated law
-        planner = Planner(Box(-9, 9, (2,)), Box(-1, 1, (1,)), track=track, seed=0)
-        planner.add_experience(seen[:-1], actions, levels[1:], seen[1:], never, never)
-        planner.improve(0.01)
+    planner = Planner(Box(-9, 9, (2,)), Box(-1, 1, (1,)), track=track, seed=0)
+    planner.add_experience(seen[:-1], actions, levels[1:], seen[1:], never, never)
+    planner.improve(0.01)
+    return planner

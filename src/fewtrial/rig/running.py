@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -40,6 +41,7 @@ def run(
     episodes: int | None = None,
     episode_steps: int | None = None,
     learn: bool = False,
+    until: Callable[[Any], Any] | None = None,
     limits: tuple[Any, Any] | None = None,
     rate_limit: Any = None,
     override: Override | None = None,
@@ -60,6 +62,8 @@ def run(
         period: Seconds between actions. By default, the one that the agent learned at, or the rig's.
         episode_steps: End an episode after so many steps.
         learn: Explore and learn, on another thread. Otherwise only control.
+        until: Called with the agent after each step that it learns from. Returning True ends the run. It runs on
+            the learner's thread, so it may be slow.
         limits: (low, high), to narrow the action space. They stay with the agent, for later runs and for
             `export_c`, until a run is given others.
         rate_limit: The most that the action may change in a second.
@@ -71,6 +75,8 @@ def run(
         seed: For the plant's first reset.
     """
     check_environment(agent, plant)
+    if until is not None and not (learn and callable(until)):
+        raise TypeError("until takes a function of the agent, and needs learn=True")
     period = _period(agent, plant, period)
     counts = {"steps": steps, "episodes": episodes, "episode_steps": episode_steps}
     budgets = [math.inf if count is None else whole(name, count, 1) for name, count in counts.items()]
@@ -104,7 +110,7 @@ def run(
                     agent.safe_action = agent.actions.read(guard.safe)
                 agent.reset()
                 rehearse(agent)
-                loop.learner = Learner(agent, saver)
+                loop.learner = Learner(agent, saver, until)
                 stack.callback(loop.learner.finish, save_if_used)
                 stack.callback(loop.learner.submit, agent.reset)
                 agent.signals = _with_period(agent, plant, period)
