@@ -96,13 +96,13 @@ def build(tmp_path_factory):
             call([*flags(chip), *cpp * part.endswith("pp"), "-w", "-c", core / part, "-o", f"{chip}{part}.o"])
         return [f"{chip}{part}.o" for part in parts]
 
-    def build(chip, edits):
-        text = SKETCH.read_text()
+    def build(chip, edits, sketch=SKETCH):
+        text = sketch.read_text()
         for old, new in edits:
             assert text.count(old) == 1
             text = text.replace(old, new)
         (folder / "sketch.cpp").write_text(f"#include <Arduino.h>\n{text}")
-        strict = ["-Wall", "-Wextra", "-Werror", "-Wl,--gc-sections"]
+        strict = ["-Wall", "-Wextra", "-Werror", "-Wl,--gc-sections", f"-I{sketch.parent}"]
         call([*flags(chip), *cpp, *strict, "sketch.cpp", *core_objects(chip), "-lm"])
         call(["avr-objcopy", "-O", "ihex", "-R", ".eeprom", "a.out", "sketch.hex"])
         return ctypes.CDLL(folder / "board.so"), folder / "sketch.hex"
