@@ -133,6 +133,7 @@ def test_a_plant_that_changes_before_its_test_is_not_confirmed(lockstep, no_page
     agent, report = ft.tune(rig, **HEATER, setpoints={"temp": (40, 70)}, steps=250)
     assert not report.ok and not report.confirmation.ok and "worse than its model" in report.reasons[0]
     assert "NOT confirmed" in str(report) and "header" not in report.files and not Path("tuned.h").exists()
+    assert not ft.load("tuned.npz").verdict()
     assert agent.steps == report.steps == ft.load("tuned.npz").steps
     # The setpoints kept exploring far from the 220 degrees of full power, and left no limit behind.
     assert max(temp for _, temp in rig.rows) < 100 and "limits" not in agent.options

@@ -35,7 +35,7 @@ class TuneReport:
         lines = [f"Drove the plant for {self.steps:,} steps of {self.period:g} s."]
         if self.stopped_by == "budget" and not self.ok:
             lines.append("The budget ended before a controller had passed.")
-        if ranges:
+        if ranges and self.verdict is not None:
             lines.append(f"Setpoints: {ranges}.")
         if self.breaches:
             lines.append(
@@ -56,7 +56,7 @@ class TuneReport:
         lines += [f"\n{part}" for part in (self.verdict, self.confirmation) if part is not None]
         lines.append(f"\nThe safe action {'was sent' if self.safe_action_sent else 'may NOT have arrived'}.")
         lines += [f"{kind.capitalize()}: {path}" for kind, path in self.files.items()]
-        if "agent" in self.files and not self.ok:
+        if "agent" in self.files and "header" not in self.files:
             lines.append("No header was written. The log can be fitted with others, by fewtrial fit.")
         return "\n".join(lines)
 
