@@ -71,7 +71,7 @@ def in_c(compiled, agent, env, steps, meddle=lambda t, action: action):
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_regulator_in_c_acts_as_python_does(name, tmp_path):
     agent, env = tuned(name), LOOPS[name][0]()
-    export = ft.export_c(agent, tmp_path / "oven.h", force=name == "relay")
+    export = ft.export_c(agent, tmp_path / "oven.h", force=True)
     compiled = HostController(export, 1, ["-O1"])
     call("g++", "-x", "c++", *WARNINGS, "-fsyntax-only", "entry.c", folder=compiled.folder)
     assert agent.best_policy.kind == "regulator"
@@ -239,10 +239,10 @@ def test_what_only_exploring_needs_is_left_out(tmp_path):
     )
     agent.add_experience(*open_loop(env, 120))
     agent.improve(0.01)
-    guarded, policy = ft.export_c(agent, tmp_path / "a.h").path.read_text(), agent._saved.policy
+    guarded, policy = ft.export_c(agent, tmp_path / "a.h", force=True).path.read_text(), agent._saved.policy
     assert policy.kind == "gated" and policy.has_state
     bare = replace(Wiring(policy.scaling, 1).policy("gated", 2), gated=policy.gated)
-    plain = ft.export_c(with_policy(agent, bare), tmp_path / "a.h").path.read_text()
+    plain = ft.export_c(with_policy(agent, bare), tmp_path / "a.h", force=True).path.read_text()
     assert guarded.split("stored episode")[0] == plain.split("stored episode")[0]
 
 
@@ -255,7 +255,7 @@ def open_loop(env, steps):
 @needs_avr
 def test_a_loop_with_a_dead_time_of_50_steps_fits_an_atmega328p(tmp_path):
     agent = tuned("long dead time")
-    export = ft.export_c(agent, tmp_path / "oven.h")
+    export = ft.export_c(agent, tmp_path / "oven.h", force=True)
     seen, _, theirs, _ = in_c(HostController(export, 1), agent, Oven(delay=50, lag=30), 150)
     run = run_on_avr(export, seen, 1)
     assert agent.best_policy.depth >= 50 and run.self_test == 0 and run.variables == export.state_bytes

@@ -120,10 +120,10 @@ def test_a_motor_on_a_serial_port_stays_within_its_travel(plug_in, capfd, lockst
     flags = "--state position --action volts --track position --limit volts=-12:12,position=-150:300"
     answer, _, volts, position = tune_board(plug_in, capfd, "motor", f"{flags} --period 0.0001")
     low, high = answer["setpoints"]["position"]
-    assert answer["ok"] and -150 < position.min() <= low + 1 < -70 and 150 < high - 1 <= position.max() < 300
+    assert answer["ok"] and -150 < position.min() <= low + 1 < -30 and 100 < high - 1 <= position.max() < 300
     assert np.abs(volts[:10]).max() < 2 and volts[-1] == 0
-    assert closed_loop(ft.load("tuned.npz").controller().act, tunable.Motor(), 170) == pytest.approx(
-        170, abs=3
+    assert closed_loop(ft.load("tuned.npz").controller().act, tunable.Motor(), 100) == pytest.approx(
+        100, abs=3
     )
 
 

@@ -24,7 +24,7 @@ from fewtrial.tuning.setpoints import Tour, uncovered
 _FIRST_LOOK, _FEWEST_STEPS = 60, 150  # from which setpoints are chosen, and from which a verdict is believed
 _GROWTH = 1.2  # of the record, from one verdict to the next
 _EFFORT = 2.0
-_WIDER = 1.02  # times the readings' range at the last verdict. With less, the plant goes no farther.
+_WIDER = 1.02  # times the readings' range two verdicts ago. With less, the plant goes no farther.
 _FAR = 1e15  # a limit that only makes exploring start gently
 _ROOM = 0.5  # of the span of rest and the setpoints: the limit for exploring, where the user gave none
 UNBOUNDED_DRIVE = 0.5  # of the actions' range, where nothing says how far the plant may go
@@ -36,7 +36,7 @@ class Tuner:
     Attributes:
         agent: The latest that was judged.
         ends: (tracked, 2): the setpoints that it is for.
-        reasons: Why it is not fit to be confirmed.
+        reasons: Why it cannot be accepted, if anything is known against it.
     """
 
     def __init__(self, plant: WithSetpoints, agent_path: Path, options: dict[str, Any]) -> None:
@@ -50,11 +50,15 @@ class Tuner:
         self._due, self._phase = _FIRST_LOOK, ""
         self._passed = self._bounded = False
         self.agent: Planner | None = None
-        self.ends, self._spans = specification.setpoints, np.zeros(len(specification.tracked))
+        self.ends, self._spans = specification.setpoints, [np.zeros(len(specification.tracked))] * 2
         self.reasons: list[str] = []
         self.confirmation: Confirmation | None = None
         self.runs: list[RunReport] = []
         self.say: Callable[[str], None] = lambda line: None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.confirmation is not None and not self.reasons
 
     def status(self) -> str:
         (observation, action), signals = self._plant.latest, self._signals
@@ -66,7 +70,7 @@ class Tuner:
 
     def tune(self, steps: int) -> None:
         """Until a controller is confirmed or `steps` are used up. A confirmation that has begun runs to its end."""
-        while self._plant.steps < steps and not (self.confirmation and self.confirmation.ok):
+        while self._plant.steps < steps and not self.succeeded:
             self._explore(steps - self._plant.steps)
             if not len(self._explorer.experience.first):
                 raise ValueError("No step came on time, so none was learned from. Choose a longer period")
@@ -150,7 +154,7 @@ class Tuner:
                 f"So far {name} has only been from {seen[k, 0]:.4g} to {seen[k, 1]:.4g}. Allow a larger budget, "
                 "or ask for setpoints within its reach."
             )
-        widening, self._spans = (short & (spans > _WIDER * self._spans)).any(), spans
+        widening, self._spans = (short & (spans > _WIDER * self._spans[0])).any(), [self._spans[1], spans]
         self._passed = not (self.reasons or widening) and agent.steps >= _FEWEST_STEPS
         news = (
             "the verdict passes" if self._passed else "widening the range" if widening else "gathering more"
@@ -165,11 +169,16 @@ class Tuner:
         self._plant.schedule, self._plant.kept = test.schedule(), kept
         report = self._run("Confirming", agent, steps=test.steps, episodes=1)
         steps = [np.array(column) for column in zip(*kept, strict=True)]
-        self.confirmation = test.judged(steps[0], bool(steps[4].any()), report.breaches)
-        if not self.confirmation.ok:
-            self.say(f"Not confirmed. {self.confirmation.reasons[0]}")
-            for each in (self._explorer, agent):  # so that the saved verdict has this evidence too
-                each.add_experience(*steps)
-            agent.verdict()
-            self._save(agent)
+        confirmation = test.judged(steps[0], bool(steps[4].any()), report.breaches)
+        # The saved verdict takes in this trial, with the policy as it was tried.
+        agent.improves = "never"
+        for step in kept:
+            agent.observe(*step)
+        agent.reset()
+        agent.improves = "steps"
+        self.confirmation, self.reasons = confirmation, confirmation.reasons + agent.verdict().reasons
+        self._save(agent)
+        if self.reasons:
+            self.say(f"Not accepted. {self.reasons[0]}")
+            self._explorer.add_experience(*steps)
             self._due = math.ceil(_GROWTH * self._explorer.steps)

@@ -106,7 +106,7 @@ def tune(
             tuner.say(f"Exploring for at most {budget:,} steps. Ctrl-C stops safely.")
             tuner.tune(budget)
             assert tuner.agent is not None
-            if tuner.confirmation and tuner.confirmation.ok:
+            if tuner.succeeded:
                 export_c(tuner.agent, paths["header"], name=name)
             if tuner.agent.has_policy:
                 fewtrial.write_report(tuner.agent, paths["report"])
@@ -142,7 +142,7 @@ def _salvage(
 def _report(
     tuner: Tuner, specification: Specification, paths: dict[str, Path], error: BaseException | None
 ) -> TuneReport:
-    ok, runs = bool(tuner.confirmation and tuner.confirmation.ok), tuner.runs
+    ok, runs = tuner.succeeded, tuner.runs
     if error is None:
         stopped_by = "verdict" if ok else "budget"
     else:
@@ -150,7 +150,7 @@ def _report(
     names = [specification.signals.observations[j].name for j in specification.tracked]
     return TuneReport(
         ok=ok,
-        reasons=(tuner.confirmation or tuner).reasons if error is None else [],
+        reasons=tuner.reasons if error is None else [],
         stopped_by=stopped_by,
         steps=sum(each.steps for each in runs),
         period=specification.period,
