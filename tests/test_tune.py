@@ -127,10 +127,17 @@ def test_a_motor_on_a_serial_port_stays_within_its_travel(plug_in, capfd, lockst
     )
 
 
+def test_exploring_widens_until_a_stuck_shaft_breaks_free(lockstep, no_page):
+    rig = Heated()
+    rig.plant, rig.action_space = tunable.Motor(), gym.spaces.Box(-2, 2, (1,), np.float64)
+    ft.tune(rig, **HEATER, setpoints={"temp": (-300, 900)}, steps=60)
+    assert not any(position for _, position in rig.rows[:10]) and any(position for _, position in rig.rows)
+
+
 def test_a_plant_that_changes_before_its_test_is_not_confirmed(lockstep, no_page, monkeypatch):
     rig, schedule = Heated(), StepTest.schedule
     monkeypatch.setattr(StepTest, "schedule", lambda test: vars(rig.plant).update(gain=0.3) or schedule(test))
-    agent, report = ft.tune(rig, **HEATER, setpoints={"temp": (40, 70)}, steps=250)
+    agent, report = ft.tune(rig, **HEATER, setpoints={"temp": (40, 70)}, steps=180)
     assert not report.ok and not report.confirmation.ok and "worse than its model" in report.reasons[0]
     assert "NOT confirmed" in str(report) and "header" not in report.files and not Path("tuned.h").exists()
     assert not ft.load("tuned.npz").verdict()

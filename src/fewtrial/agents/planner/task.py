@@ -67,7 +67,9 @@ class Task:
     def limits(self) -> Array:
         """(2, features), standardised; infinite where there is none."""
         model = self.model
-        ends = np.array([each.limits for each in model.signals.observations]).T
+        # A setpoint's low and high say only what has been tried.
+        signals = model.signals.changed(model.signals.columns("setpoint"), low=None, high=None)
+        ends = np.array([each.limits for each in signals.observations]).T
         return model.coordinates.standardise(np.repeat(ends, 1 + model.embedding.is_angle, axis=1))
 
     @cached_property
