@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any
 
-import scipy.linalg  # noqa: F401  # the controller finds only the libraries that are loaded
 from threadpoolctl import ThreadpoolController
 
 _pools = cache(ThreadpoolController)

@@ -127,9 +127,12 @@ class Agent(Columns, Journaled, ABC):
         """
         batch = self.observations.unbatch(observation)
         rows = [observation] if batch is None else batch
-        trail = self._predictor.context.trail
+        context, remembers = self._predictor.context, self.remembers
+        trail = (
+            context.trail if remembers else context.trail[: context.tape_start]
+        )  # the tape is long, and unused
         trails = np.zeros((len(rows), len(trail)))
-        if state is not None:
+        if state is not None and remembers:
             trails[:] = state[0]
             if episode_start is not None:
                 trails[np.ravel(episode_start).astype(bool)] = 0
@@ -138,7 +141,7 @@ class Agent(Columns, Journaled, ABC):
             trail[:] = kept
             actions.append(self._predictor.act(row, not deterministic))
             kept[:] = trail
-        return actions[0] if batch is None else np.array(actions), (trails,) if self.remembers else None
+        return actions[0] if batch is None else np.array(actions), (trails,) if remembers else None
 
     def controller(self, screened: bool = True) -> Controller:
         """The best known policy, with an episode memory of its own. Unless `screened`, no reading counts as broken."""

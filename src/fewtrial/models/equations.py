@@ -164,6 +164,13 @@ class Equations:
     def hidden_channels(self, kind: str) -> list[int]:
         return [c for c, each in enumerate(self.hidden, len(self.frame.channels)) if each.kind == kind]
 
+    def sliding(self) -> "Equations":
+        """Without dry friction and dead zones. They deaden a plant at rest, but a loop must be stable in motion."""
+        narrow = {
+            k for k, each in enumerate(self.saturations, self.size + len(self.taps)) if each.middle == 0
+        }
+        return replace(self, members=self.members * [narrow.isdisjoint(term) for _, term in self.entries])
+
     def with_coefficients(self, coefficients: Array) -> "Equations":
         return replace(self, members=np.tile(coefficients, (MEMBERS, 1)))
 

@@ -29,7 +29,7 @@ def _is_stop(z: Array, end: Array) -> Array:
     count = np.where(changes > 0, changes, np.inf).min(axis=0, initial=1e9)  # of a coarse sensor
     speed = (changes + np.roll(changes, 1, axis=0)) * arrivals
     brisk = speed.sum(axis=0) > arrivals.sum(axis=0) * np.maximum(4 * count, changes.mean(axis=0))
-    return (at.mean(axis=0) > _PILED) & brisk
+    return ((at[1:] & at[:-1]).sum(axis=0) >= max(3, _PILED * len(z))) & brisk
 
 
 def _frame(

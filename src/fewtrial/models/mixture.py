@@ -1,4 +1,4 @@
-"""Where the data lies: a small Gaussian mixture over the measurements.
+"""Where the data lies: a small Gaussian mixture over the measurements, by k-means.
 
 It says how novel a state is. Its components' shares of a state, the gates, also switch local terms on.
 """
@@ -9,11 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.mixture import state as mixture_state
-from fewtrial.kernels.mixture.learning import learn_rows
 
 COMPONENTS = 6
+_APART = 0.25  # the least squared distance between two components, for each column
+_PRIOR = 0.25  # the variance of a component with a single state
 _MOST_ROWS = 4000
+
+
+def _gaps(z: Array, means: Array) -> Array:
+    """(rows, components): squared distances."""
+    return (z**2).sum(axis=1)[:, None] - 2 * z @ means.T + (means**2).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,18 @@ class Coverage:
     def fit(cls, z: Array, free: Array, rng: np.random.Generator) -> "Coverage":
         """No value of the `free` columns counts as novel."""
         size, z = z.shape[1], z[rng.permutation(len(z))[:_MOST_ROWS]] * ~free
-        threshold = mixture_state.chi_squared(size, 0.01)
-        mixture = mixture_state.allocate(
-            size, COMPONENTS, threshold=threshold, width=0.5, scales=np.ones(size)
-        )
-        learn_rows(mixture, z)
-        shape = (
-            mixture_state.means(mixture),
-            mixture_state.covariances(mixture) + np.diag(np.where(free, 1e6, 0.02)),
-        )
+        means = z[:1]
+        while len(means) < COMPONENTS and (gaps := _gaps(z, means).min(axis=1)).max() > _APART * size:
+            means = np.vstack([means, z[gaps.argmax()]])  # the farthest state, so that rare regions get one
+        for _ in range(3):
+            nearest = _gaps(z, means).argmin(axis=1)
+            groups = [z[nearest == k] for k in np.unique(nearest)]
+            means = np.array([each.mean(axis=0) for each in groups])
+        scatters = [
+            ((each - mean).T @ (each - mean) + _PRIOR * np.eye(size)) / (len(each) + 1)
+            for each, mean in zip(groups, means, strict=True)
+        ]
+        shape = means, np.array(scatters) + np.diag(np.where(free, 1e6, 0.02))
         return cls(*shape, float(np.quantile(cls(*shape, 1.0).novelty(z), 0.95)) or 1.0)
 
     @cached_property

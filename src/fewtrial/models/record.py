@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from fewtrial.kernels.compiler.jit import Array
 
@@ -96,11 +95,17 @@ def varied(
 
 def wild_rows(record: Record) -> Array:
     """Rows with a reading, alone or in a burst of up to three, far beyond the range of all the others."""
-    if len(record) < 12:
-        return np.zeros(len(record), bool)
-    steady = median_filter(record.measured, (7, 1), mode="mirror")
     # A column that jumps about from row to row has a wider range than its median shows.
     low, high = np.quantile(record.measured[:: 1 + len(record) // 20_000], [0.1, 0.9], axis=0)
-    low, high = np.minimum(low, steady.min(axis=0)), np.maximum(high, steady.max(axis=0))
-    beyond = np.maximum(low - record.measured, record.measured - high)
-    return ((beyond > 5 * (high - low)) & (high > low)).any(axis=1)
+
+    def wild(low: Array, high: Array) -> Array:
+        return (
+            (np.maximum(low - record.measured, record.measured - high) > 5 * (high - low)) & (high > low)
+        ).any(axis=1)
+
+    if len(record) < 12 or not wild(low, np.nextafter(high, np.inf)).any():
+        return np.zeros(len(record), bool)
+    from scipy.ndimage import median_filter  # slow to import, and most records have no suspect
+
+    steady = median_filter(record.measured, (7, 1), mode="mirror")
+    return wild(np.minimum(low, steady.min(axis=0)), np.maximum(high, steady.max(axis=0)))

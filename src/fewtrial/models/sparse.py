@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.coordinates import differences
@@ -96,6 +95,8 @@ class Regression:
 
     def pooling(self, weights: Array, stride: int = 1) -> Any:
         """The matrix that averages each unbroken stretch of usable steps with these weights."""
+        from scipy.sparse import csr_array
+
         broken = np.r_[0, np.cumsum(~self.usable)]
         firsts = np.flatnonzero(broken[len(weights) :] == broken[: -len(weights)])[::stride]
         columns = (firsts[:, None] + np.arange(len(weights))).ravel()

@@ -1,7 +1,6 @@
 """Finding out from the rewards that some columns should follow others."""
 
 import numpy as np
-from scipy.optimize import nnls
 
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.kernels.compiler.jit import Array
@@ -48,6 +47,8 @@ def tracked_pairs(experience: Experience, embedding: Embedding, candidates: list
 
 
 def _misfit(terms: list[Array], target: Array) -> float:
+    from scipy.optimize import nnls
+
     design = np.array(terms).T
     design = (design - design.mean(axis=0)) / (design.std(axis=0) + 1e-300)
     return float(nnls(design, target)[1] ** 2 / len(target))

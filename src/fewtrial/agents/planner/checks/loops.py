@@ -64,7 +64,11 @@ def _scenarios(case: Case, bench: Bench) -> list[Scenario]:
     """One for each member: a setpoint step, or the way to the goal from where an episode began."""
     nothing, middle, starts = np.zeros(case.frame.codes), bench.aimed(0.5), case.task.starts
     if case.task.aim.track:
-        moves = [((0.5, 0.1), (0.2, 0.9))[member % 2] for member in range(MEMBERS)]
+        turns = np.arange(len(middle))  # in half of the runs, each column is sent somewhere else
+        moves = [
+            np.array([(0.5, 0.1), (0.2, 0.9), (0.6, 0.5)])[(k + turns * (k // 3 % 2)) % 3].T
+            for k in range(MEMBERS)
+        ]
         return [Scenario(bench.levels(a), bench.aimed(b), nothing, 0, k) for k, (a, b) in enumerate(moves)]
     rows = np.linspace(0, len(starts) - 1, MEMBERS).round().astype(int)
     return [Scenario(middle, middle, nothing, 0, k, state=starts[row]) for k, row in enumerate(rows)]

@@ -1,7 +1,5 @@
 """The loop of a policy and a model near where it settles, as two linear systems."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fewtrial.agents.planner.loops.margins import NoMarginsError, OpenLoop, System
@@ -14,19 +12,10 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
 from fewtrial.kernels.planner.policy import step
 from fewtrial.kernels.planner.rollout import GAIN
-from fewtrial.models.equations import Equations
 from fewtrial.models.linear import Slopes, moved
 from fewtrial.models.state_space import with_delays
 
 _SWINGS = 0.5  # in a code, once it should have settled
-
-
-def sliding(equations: Equations) -> Equations:
-    """Without dry friction and dead zones. They deaden a plant at rest, but a loop must be stable in motion."""
-    first = equations.size + len(equations.taps)
-    narrow = {k for k, each in enumerate(equations.saturations, first) if each.middle == 0}
-    kept = [narrow.isdisjoint(term) for _, term in equations.entries]
-    return replace(equations, members=equations.members * kept)
 
 
 def _policy_slopes(loop: Loop, directions: Array) -> System:
@@ -88,7 +77,7 @@ def open_loop(task: Task, policy: Policy) -> OpenLoop:
     swings = bool(np.any(swing > np.where(limited.any(axis=1), _SWINGS / 10, _SWINGS)))
     state = loop.work.values[1 : 1 + equations.size, 0].astype(float)
     slopes = Slopes.at(
-        sliding(equations), state, np.r_[traces.codes[:, 0, -1, 0], state[frame.disturbances]], reach=0.05
+        equations.sliding(), state, np.r_[traces.codes[:, 0, -1, 0], state[frame.disturbances]], reach=0.05
     )
     a, b, _ = with_delays(slopes, frame.codes)
     directions = (moved(equations, state, 1e-6 * np.eye(len(equations.channels))[frame.sensed]) - state)[

@@ -11,8 +11,8 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.equations import Equations, bent
 from fewtrial.models.linear import Slopes, moved
 from fewtrial.models.responses import responses
-from fewtrial.models.validation import steepest
 from fewtrial.models.state_space import moving_channels
+from fewtrial.models.validation import steepest
 
 FREQUENCIES = np.geomspace(1e-5, np.pi, 48)  # radians a step
 _REACH = 0.3  # over which slopes are averaged, so that friction and ripples in the equations do not count
@@ -45,7 +45,9 @@ class OperatingPoint:
         self.bends = np.array(
             [[tap.bend for tap in by_strength if tap.input == c][-1] for c in range(frame.codes)]
         )
-        self._straight = replace(equations, taps=tuple(tap._replace(bend=0.0) for tap in equations.taps))
+        self._straight = replace(
+            equations.sliding(), taps=tuple(tap._replace(bend=0.0) for tap in equations.taps)
+        )
         state, (goal, weights) = typical.state.copy(), task.goal
         state[: frame.features] = np.where(weights > 0, goal, task.states[:, : frame.features].mean(axis=0))
         for i, j in frame.channels[frame.channels[:, 1] >= 0]:

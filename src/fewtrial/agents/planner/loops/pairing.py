@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fewtrial.agents.planner.loops.margins import System
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
@@ -30,6 +29,8 @@ def paired(point: OperatingPoint) -> list[Pair]:
 
     The gains are taken at real rates of growth. Those are real numbers, and finite for an integrator too.
     """
+    from scipy.optimize import linear_sum_assignment
+
     frame = point.equations.frame
     a, b, _ = with_delays(point.slopes, frame.codes)
     plant = System(a, b, np.eye(len(a))[[point.place(each.channel) for each in point.targets]], np.zeros(1))

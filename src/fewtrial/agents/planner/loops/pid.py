@@ -5,16 +5,13 @@ what the simplest blocks offer: no filter, a weight of 0 or 1, and a clamped int
 not serve there, so each has its own search.
 """
 
-from copy import copy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.loops.gains import PID
-from fewtrial.agents.planner.loops.linearisation import sliding
-from fewtrial.agents.planner.loops.operating_point import FREQUENCIES, OperatingPoint
+from fewtrial.agents.planner.loops.operating_point import FREQUENCIES
 from fewtrial.agents.planner.loops.pairing import Pair, measure
 from fewtrial.agents.planner.loops.regulator import write_offset
 from fewtrial.agents.planner.loops.scenarios import Bench
@@ -59,12 +56,7 @@ class Terms(NamedTuple):
 class Search:
     def __init__(self, bench: Bench, pairs: list[Pair], rng: np.random.Generator) -> None:
         self._bench, self._point, self._pairs, self._rng = bench, bench.point, pairs, rng
-        self._resting, self._benches = self._resting_codes(), [bench]
-        task, equations = copy(bench.point.task), sliding(bench.point.equations)
-        if not np.array_equal(equations.members, bench.point.equations.members):
-            # Gains that lean on dry friction for their damping would swing once the plant is under way.
-            task.model = replace(task.model, dynamics=equations)
-            self._benches.append(Bench(OperatingPoint(task), False, rng))
+        self._resting = self._resting_codes()
 
     def _resting_codes(self) -> Array:
         """(1 + 2 pairs, codes): the codes at rest, as a parabola in each measurement's offset."""
@@ -133,7 +125,7 @@ class Search:
 
     def _costs(self, knobs: Array, plain: bool) -> Array:
         policy = self.policy(knobs, plain)
-        return np.mean([bench.costs(policy) for bench in self._benches], axis=0)
+        return self._bench.costs(policy)
 
     def _climb(self, weight: float, plain: bool) -> tuple[float, Array]:
         """The least cost that one run finds, and its knobs."""
@@ -142,7 +134,7 @@ class Search:
         found = [(costs := self._costs(knobs, plain), knobs)]
         evolution = Evolution(knobs[costs.argmin()].ravel(), 0.6, self._rng)
         wanted = min(_GENERATIONS * len(self._pairs), _MOST_GENERATIONS)
-        for _ in range(min(wanted, _MOST_STEPS // sum(bench.span for bench in self._benches))):
+        for _ in range(min(wanted, _MOST_STEPS // self._bench.span)):
             knobs = evolution.ask().reshape(-1, *knobs.shape[1:])
             found.append((costs := self._costs(knobs, plain), knobs))
             evolution.tell(-costs)

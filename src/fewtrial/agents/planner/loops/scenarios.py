@@ -1,5 +1,6 @@
 """What a loop is judged by: setpoint steps, loads and noise on plausible models, and strains on its stability."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,9 @@ class Bench:
         self.point, model = point, point.task.model
         self.span = int(np.clip(6 * point.pace + 30, 50, 2000))
         self._noisy = Simulation(model, None, whole, rng, SETTINGS.least_loop_noise)
-        self._quiet = Simulation(model, None, False, rng, noise=0.0)
+        self._quiet = Simulation(
+            replace(model, dynamics=model.dynamics.sliding()), None, False, rng, noise=0.0
+        )
         self.ends = np.array([[each.low, each.high] for each in point.targets]).T
         self._rests: dict[tuple[bytes, int], Array] = {}
         self._rng, self._whole = rng, whole
