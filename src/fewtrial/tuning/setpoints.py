@@ -8,13 +8,13 @@ from fewtrial.models.equations import bent
 from fewtrial.models.responses import responses
 from fewtrial.tuning.plant import WithSetpoints
 
-_TOUR = np.array(
-    [0.0, 0.5, 1.0, 0.3, 0.7, 0.0, 1.0, 0.6, 0.2, 0.9]
-)  # shares of the range, from its gentler end
+# Shares of the range, from its gentler end.
+_TOUR = np.array([0.0, 0.5, 1.0, 0.3, 0.7, 0.0, 1.0, 0.6, 0.2, 0.9])
 _SHORTEST_HOLD = 4
 _TO_LIMIT = 0.7  # of the way from rest to a limit, which leaves room for overshoot and for exploring's margin
 _DRIVE, _UNBOUNDED_DRIVE = 0.6, 0.35  # of an action's range, which leaves the controller some in hand
 _FROM_REST = 0.15  # of the range. Near rest, an actuator that works only one way has nothing in hand.
+_CLEAR = 80  # times a sensor's noise
 _WIDENING = 0.7  # of the range seen: how far beyond it a model is believed
 _COVERED = 0.1  # of the setpoints' range, that may lie beyond the readings
 
@@ -71,34 +71,27 @@ class Tour:
         """Take the holds, and any range that was not given, from a model. `seen` is the range of its record."""
         specification = self._specification
         self._longest_hold = 3 * point.pace + 10
-        self.wanted = np.where(
-            specification.chosen[:, None], self._within_reach(point, seen), specification.setpoints
-        )
+        reach = [self._within_reach(point, *each) for each in zip(specification.tracked, seen, strict=True)]
+        self.wanted = np.where(specification.chosen[:, None], reach, specification.setpoints)
 
-    def _within_reach(self, point: OperatingPoint, seen: Array) -> Array:
-        """Where the model comes to rest under a moderate drive, but well inside the limits."""
-        specification, model, ranges = self._specification, point.task.model, []
+    def _within_reach(self, point: OperatingPoint, j: int, seen: Array) -> Array:
+        """Where the model brings this column to rest under a moderate drive, but well inside its limits."""
+        specification, model, limits = self._specification, point.task.model, self._specification.limits[j]
+        (channel,) = (target.channel for target in point.targets if target.feature == j)
+        found = responses(point.slopes)
+        own = [each for each in found if each.channel == channel and each.input < model.codes.size]
         drives = specification.drive(_UNBOUNDED_DRIVE if specification.is_unbounded else _DRIVE)
-        codes, found = (
-            bent(model.codes.encode(np.array([specification.safe, *drives])), point.bends),
-            responses(point.slopes),
-        )
-        for j, been in zip(specification.tracked, seen, strict=True):
-            (channel,) = (target.channel for target in point.targets if target.feature == j)
-            own = [each for each in found if each.channel == channel and each.input < model.codes.size]
-            limits = specification.limits[j]
-            if not own or any(
-                each.integrators or not each.is_stable or each.pace > model.steps for each in own
-            ):
-                # A plant that drifts on can go anywhere, so where no limit says how far, it stays where it has been.
-                rest, reach = self._plant.rest[j], np.where(np.isinf(limits), been, limits)
-            else:
-                moves = sum(
-                    each.gain * (codes[:, each.input] - point.slopes.inputs[each.input]) for each in own
-                )
-                levels = (point.state[j] + moves) * model.coordinates.scale[j] + model.coordinates.centre[j]
-                rest, reach = np.clip(levels[0], *limits), np.sort(levels[1:])
-            ends = np.clip(reach, *(rest + _TO_LIMIT * (limits - rest)))
-            near = np.abs(ends - rest) < _FROM_REST * np.ptp(ends)
-            ranges.append(ends + _FROM_REST * near * (ends[::-1] - ends))
-        return np.array(ranges)
+        codes = bent(model.codes.encode(np.array([specification.safe, *drives])), point.bends)
+        moves = (each.gain * (codes[:, each.input] - point.slopes.inputs[each.input]) for each in own)
+        scale = model.coordinates.scale[j]
+        levels = (point.state[j] + sum(moves, np.zeros(3))) * scale + model.coordinates.centre[j]
+        if own and all(each.is_stable and not each.integrators and each.pace <= model.steps for each in own):
+            rest, reach = np.clip(levels[0], *limits), np.sort(levels[1:])
+        else:
+            # A plant that drifts on can go anywhere, so where no limit says how far, it goes only clear of its noise.
+            rest, noise = self._plant.rest[j], np.sqrt(model.dynamics.sensors[channel]) * scale
+            visited = np.r_[seen, rest + _CLEAR * noise * np.sign(levels[1:] - levels[0])]
+            reach = np.where(np.isinf(limits), [visited.min(), visited.max()], limits)
+        ends = np.clip(reach, *(rest + _TO_LIMIT * (limits - rest)))
+        near = np.abs(ends - rest) < _FROM_REST * np.ptp(ends)
+        return ends + _FROM_REST * near * (ends[::-1] - ends)

@@ -27,7 +27,7 @@ _EFFORT = 2.0
 _WIDER = 1.02  # times the readings' range two verdicts ago. With less, the plant goes no farther.
 _FAR = 1e15  # a limit that only makes exploring start gently
 _ROOM = 0.5  # of the span of rest and the setpoints: the limit for exploring, where the user gave none
-UNBOUNDED_DRIVE = 0.5  # of the actions' range, where nothing says how far the plant may go
+_UNBOUNDED_DRIVE = 0.5  # of the actions' range, where nothing says how far the plant may go
 
 
 class Tuner:
@@ -99,7 +99,7 @@ class Tuner:
         specification, self._passed, self.confirmation = self._specification, False, None
         self._plant.schedule, self._plant.kept, self._bounded = self._tour, None, False
         self._explorer.signals = self._signals
-        limits = specification.drive(UNBOUNDED_DRIVE) if specification.is_unbounded else None
+        limits = specification.drive(_UNBOUNDED_DRIVE) if specification.is_unbounded else None
         self._run("Exploring", self._explorer, learn=True, steps=steps, limits=limits, until=self._has_passed)
 
     def _has_passed(self, explorer: Any) -> bool:

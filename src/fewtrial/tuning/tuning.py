@@ -85,7 +85,8 @@ def tune(
     if specification.is_unbounded:
         warnings.warn(
             "No limit or range of setpoints says how far the plant may go, so exploring keeps to half of the "
-            "actions' range. If even that could do harm, stop now and give a measurement a limit.",
+            "actions' range until a controller has passed. If that could do harm, "
+            "stop now and give a measurement a limit.",
             stacklevel=2,
         )
     with ExitStack() as stack:
