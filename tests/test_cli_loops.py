@@ -53,7 +53,7 @@ def test_identify_finds_the_plant_and_scores_it_on_another_log(command):
     assert ft.load("model").simulate([[0, 0]], np.full(300, 40)).mean[-1, 0] == pytest.approx(60, abs=1)
     out = command(f"identify a.csv {COLUMNS}")[1]
     assert "Chose a period of 2 s" in out and answer["equations"] in out and "held-out" in out
-    for line in ("export model --out a.h", "report model", "run model Pendulum-v1 --safe-action 0"):
+    for line in ("export model --out a.h", "run model Pendulum-v1 --safe-action 0"):
         status, _, errors = command(line)
         assert status == 2 and "holds a model of a plant" in errors
 

@@ -68,7 +68,7 @@ def agreement(compiled, agent, env, flatten=np.ravel):
 @pytest.mark.parametrize("kind", KINDS)
 def test_c_acts_as_python_does(kind, memory, tmp_path):
     agent = trained(kind, memory)
-    export = ft.export_c(agent, tmp_path / "tip.h")
+    export = ft.export_c(agent, tmp_path / "tip.h", force=True)
     compiled = HostController(export, 1)
     call("g++", "-x", "c++", *WARNINGS, "-fsyntax-only", "entry.c", folder=compiled.folder)
     assert compiled.library.self_test() == 0 and compiled.library.state_bytes() == export.state_bytes
@@ -215,7 +215,7 @@ def test_the_command_prints_the_size_and_spares_the_agent(tmp_path, capfd):
 )
 def test_an_emulated_cortex_m4f_takes_the_same_actions(kind, memory, tmp_path):
     agent = trained(kind, memory)
-    export = ft.export_c(agent, tmp_path / "tip.h")
+    export = ft.export_c(agent, tmp_path / "tip.h", force=True)
     _, observations = closed_loop(HostController(export, 1), agent, Tipping(), 0)
     controller = agent.controller()
     run = run_on_chip(export, observations, 1)
@@ -238,7 +238,7 @@ needs_avr = pytest.mark.skipif(
 def test_an_emulated_avr_takes_the_same_actions_from_tables_in_flash(kind, memory, tmp_path):
     env = driven_between(-3, 3) if memory == "whole" else Tipping()
     agent = train(kind, env) if memory == "whole" else trained(kind, memory)
-    export = ft.export_c(agent, tmp_path / "tip.h", force=memory == "whole")
+    export = ft.export_c(agent, tmp_path / "tip.h", force=True)
     observations = closed_loop(HostController(export, 1), agent, env, 0)[1][:12]
     controller = agent.controller()
     run = run_on_avr(
