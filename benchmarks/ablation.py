@@ -14,47 +14,34 @@ import numpy as np
 
 import fewtrial as ft
 from benchmarks import plants, trials, variations
-from fewtrial.agents.planner import coordinates, model, objective, outcomes, regression, schedule, search
+from fewtrial.agents.planner import outcomes, task
+from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.loops import fastest_loop
+from fewtrial.models import coordinates, mixture, regression, sparse
 
 EPISODES, FIRST_TEST = 10, 500
-_halfway, _search = model.Model._halfway, search.search
 
 
-def _without_halfway(*arguments):
-    return [0 * each for each in _halfway(*arguments)]
-
-
-def _without_fresh_runs(objective, incumbent, *rest):
-    with patch.object(search, "_fresh_runs", lambda _: int(not incumbent.any())):
-        return _search(objective, incumbent, *rest)
-
-
-def _without_gates(variables, local):
-    return regression.Basis(
-        np.vstack([variables[: -model.COMPONENTS], 0 * variables[-model.COMPONENTS :]]), local
-    )
+def _without_gates(variables, local, ignored):
+    return regression.Basis(variables, local, {*ignored, *range(len(variables) - local, len(variables))})
 
 
 # The object, its attribute, and what takes that attribute's place.
 PARTS = {
-    "nothing": (model, "__doc__", ""),
-    "curiosity": (model.Model, "has_something_to_seek", True),
-    "exploring noise": (schedule, "NOISE", 0.0),
-    "caution": (objective, "CAUTION", 0.0),
-    "smoothness": (objective, "SMOOTHNESS", 0.0),
-    "least sensor noise": (objective, "LEAST_NOISE", 0.0),
-    "survival": (objective, "SURVIVAL", -objective.CAUTION - objective.HOMING),
-    "homing": (objective, "HOMING", 0.0),
-    "mixed starts": (objective, "START_KINDS", ("real", "real", "rewarding", *["visited"] * 3)),
-    "rewarding starts": (objective, "START_KINDS", ("real", "real", "visited", "visited", "mixed", "mixed")),
-    "fresh runs": (search, "search", _without_fresh_runs),
-    "products": (regression, "ROUNDS", 1),
-    "local laws": (model, "Basis", _without_gates),
-    "circles": (coordinates, "_circles", lambda z: []),
-    "halfway angles": (model.Model, "_halfway", _without_halfway),
+    "nothing": (mixture, "__doc__", ""),
+    "curiosity": (task.Task, "has_something_to_seek", True),
+    "exploring noise": (SETTINGS, "noise", 0.0),
+    "caution": (SETTINGS, "caution", 0.0),
+    "mixed starts": (SETTINGS, "start_kinds", ("real", "real", "rewarding", *["visited"] * 3)),
+    "rewarding starts": (SETTINGS, "start_kinds", ("real", "real", "visited", "visited", "mixed", "mixed")),
+    "fresh runs": (SETTINGS, "fresh_runs", 0),
+    "keen races": (SETTINGS, "keen_parameters", 0),
+    "products": (sparse, "ROUNDS", 1),
+    "whole curves": (regression, "CURVE", 0.0),
+    "local terms": (sparse, "Basis", _without_gates),
+    "angles": (coordinates, "_circles", lambda z: []),
     "reward links": (outcomes, "GOOD_FIT", np.inf),
-    "pooled steps": (model, "POOLED", 1),
+    "pooled steps": (sparse, "SMOOTH", -np.inf),
 }
 # These ten starts of the pendulum are hard ones: the best possible mean return is about -195.
 TASKS = {

@@ -62,23 +62,50 @@ TUNING = {
     "bent valve": Loop((lags(1.0, 20, 5, dead=4),), 40, (25, 70), 0.15, 0.2, valve="bent", load=6),
     "motor": Loop((lags(0.05, 6, dead=1, integrating=True),), 0, (-30, 30), 0.0, 0.25, friction=6),
     "coupled": Loop(
-        (lags(1.0, 20, dead=2), lags(0.6, 30, dead=5, source=1), lags(0.5, 25, dead=6, target=1), lags(0.9, 15, 3, dead=2, source=1, target=1)),
-        30, (22, 38), 0.1, 0.1,
+        (
+            lags(1.0, 20, dead=2),
+            lags(0.6, 30, dead=5, source=1),
+            lags(0.5, 25, dead=6, target=1),
+            lags(0.9, 15, 3, dead=2, source=1, target=1),
+        ),
+        30,
+        (22, 38),
+        0.1,
+        0.1,
     ),
-}  # fmt: skip
+}
 HELD_OUT = {
     "oven": Loop((lags(2.5, 120, 25, dead=6),), 150, (110, 190), 0.3, 1.0, 300),
     "dead time 30": Loop((lags(0.5, 12, dead=30),), 7, (-3, 17), 0.1, 0.1, 250),
     "inverse response": Loop((lags(1.0, 15, 6, dead=1, zero=-7),), 50, (35, 65), 0.2, 0.25),
-    "drum": Loop((lags(0.01, 5, dead=1, zero=-5, integrating=True),), 0, (-5, 5), 0.05, 0.05, 150, valve="quick", load=6),
-    "flexible arm": Loop((Path((0.2,), tuple(np.polymul([1, 0.12, 0.2], [4, 1])), 0),), 0, (-20, 20), 0.1, 0.25),
+    "drum": Loop(
+        (lags(0.01, 5, dead=1, zero=-5, integrating=True),),
+        0,
+        (-5, 5),
+        0.05,
+        0.05,
+        150,
+        valve="quick",
+        load=6,
+    ),
+    "flexible arm": Loop(
+        (Path((0.2,), tuple(np.polymul([1, 0.12, 0.2], [4, 1])), 0),), 0, (-20, 20), 0.1, 0.25
+    ),
     "sticking valve": Loop((lags(1.0, 15, 3, dead=2),), 50, (30, 70), 0.2, 0.2, valve="sticking"),
     "servo": Loop((lags(0.2, 12, dead=2, integrating=True),), 0, (-100, 100), 0.0, 1.0, friction=10),
     "column": Loop(
-        (lags(1.28, 17, dead=1), lags(-1.0, 21, dead=3, source=1), lags(0.66, 11, dead=7, target=1), lags(-1.5, 14, dead=3, source=1, target=1)),
-        50, (44, 56), 0.1, 0.1,
+        (
+            lags(1.28, 17, dead=1),
+            lags(-1.0, 21, dead=3, source=1),
+            lags(0.66, 11, dead=7, target=1),
+            lags(-1.5, 14, dead=3, source=1, target=1),
+        ),
+        50,
+        (44, 56),
+        0.1,
+        0.1,
     ),
-}  # fmt: skip
+}
 LOOPS = TUNING | HELD_OUT
 
 

@@ -1,6 +1,7 @@
 """The Planner on control loops, beside the best PID and the usual PI.
 
-    python -m benchmarks.loops [track|log|rewards] [--steps 400 800] [--loops tuning|held-out|NAME ...] [--seeds 1000 1010]
+    python -m benchmarks.loops [track|log|rewards] [--steps 400 800] [--loops tuning|held-out|NAME ...]
+        [--seeds 1000 1010]
 
 "track" learns online with `track=`, "log" from an open-loop log of that many rows, and "rewards" with no option.
 """
@@ -8,6 +9,7 @@
 import argparse
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -65,6 +67,12 @@ def agents(loop, way, checkpoints, seed):
         yield agent, seconds
 
 
+def scored(loop, way, checkpoints, seed):
+    """The error, the travel and the CPU seconds at each checkpoint."""
+    stages = agents(loop, way, checkpoints, seed)
+    return [[*trial(loop, partial(controller_of, agent), TESTS)[:, 0], cpu] for agent, cpu in stages]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("way", nargs="?", default="track", choices=["track", "log", "rewards"])
@@ -83,10 +91,7 @@ def main():
         (best, best_travel), (usual, _) = (
             trial(loop, lambda each=each: PID([each]), TESTS)[:, 0] for each in references(name)
         )
-        runs = np.array([
-            [[*trial(loop, lambda agent=agent: controller_of(agent), TESTS)[:, 0], cpu] for agent, cpu in agents(loop, options.way, options.steps, seed)]
-            for seed in range(*options.seeds)
-        ])  # fmt: skip
+        runs = np.array([scored(loop, options.way, options.steps, seed) for seed in range(*options.seeds)])
         error, travel, cpu = np.median(runs, axis=0).T
         ratios.append(
             np.c_[

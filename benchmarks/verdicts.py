@@ -233,10 +233,12 @@ def main():
 
     held, passed, possible = column("held"), column("passed"), column("kind") != "out of reach"
     print(
-        f"Really held: {held[possible].sum()} of {possible.sum()} that can be; the baseline holds {column('baseline')[possible].sum()}."
+        f"Really held: {held[possible].sum()} of {possible.sum()} that can be; "
+        f"the baseline holds {column('baseline')[possible].sum()}."
     )
     print(
-        f"Passed but not held: {(passed & ~held).sum()} of {len(rows)}. Held but not passed: {(held & ~passed).sum()} of {held.sum()}."
+        f"Passed but not held: {(passed & ~held).sum()} of {len(rows)}. "
+        f"Held but not passed: {(held & ~passed).sum()} of {held.sum()}."
     )
     print(f"Models of stable plants that diverge: {column('diverged').sum()} of {len(column('diverged'))}.")
     for title, name, bounds in (

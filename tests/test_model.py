@@ -90,7 +90,7 @@ def test_the_printed_equations_reproduce_simulate(name):
     assert name != "overflow" or "y never goes above 1." in model.equations()
 
 
-@pytest.mark.parametrize("name", [n if n == "overflow" else n for n in PLANTS])
+@pytest.mark.parametrize("name", PLANTS)
 def test_simulate_follows_the_plant_on_other_inputs(name):
     (u, truth), model = other_inputs(name), identified(name)
     errors = model.embedding.difference(truth[5:], model.simulate(truth[:5], u).mean)

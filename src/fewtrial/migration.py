@@ -7,8 +7,9 @@ import numpy as np
 
 from fewtrial import plain, spaces
 from fewtrial.agents.hindsight import Steps, survey
-from fewtrial.agents.planner.agent import Learned, Planner
+from fewtrial.agents.planner.agent import Planner
 from fewtrial.agents.planner.policy import Wiring
+from fewtrial.agents.planner.storage import Learned
 from fewtrial.agents.screening import blank_screen
 from fewtrial.archive import Arrays, flatten, require_alike
 from fewtrial.kernels import tape

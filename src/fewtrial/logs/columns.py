@@ -72,14 +72,15 @@ class Columns:
         """From one name or several for each role, and `time_unit`, `time_format` and `decimal`."""
         turning = _names("angles", angles, 0)
         turns = angles.values() if isinstance(angles, Mapping) else [None] * len(turning)
-        single = {"time": time, "reward": reward, "episode": episode, "failure": failure}
+        single: dict[str, Any] = {"time": time, "reward": reward, "episode": episode, "failure": failure}
+        single = {role: None if name is None else _names(role, [name])[0] for role, name in single.items()}
         return cls(
             _names("state", state),
             _names("action", action),
             disturbances=_names("disturbances", disturbances, 0),
             angles=dict(zip(turning, turns, strict=True)),
             header=_names("header", header, 0),
-            **{role: None if name is None else _names(role, [name])[0] for role, name in single.items()},
+            **single,
             **spelling,
         )
 

@@ -134,11 +134,15 @@ class Slopes:
         delays = np.array([tap.delay for tap in equations.taps], float)
         places = np.argwhere(transition)
         plant = Linear(
-            np.ascontiguousarray(places),
-            *map(in_lanes, (transition[*places.T], self.by_tap.T.ravel(), delays, 0 * delays)),
-            *map(in_lanes, (equations.process + 1e-14, delays / 4)),
-            frame.sensed,
-            in_lanes(equations.sensors[frame.sensed] + 1e-10),
+            places=np.ascontiguousarray(places),
+            entries=in_lanes(transition[*places.T]),
+            drives=in_lanes(self.by_tap.T.ravel()),
+            delays=in_lanes(delays),
+            bends=in_lanes(0 * delays),
+            process=in_lanes(equations.process + 1e-14),
+            doubts=in_lanes(delays / 4),
+            sensed=frame.sensed,
+            sensors=in_lanes(equations.sensors[frame.sensed] + 1e-10),
         )
         steps = max(2, min(_LONGEST_SCHEDULE, 100_000 // (count * len(frame.sensed))))
         return (

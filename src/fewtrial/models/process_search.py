@@ -150,7 +150,7 @@ def _cost(process: Process) -> float:
 
 def _with_best_delays(likelihood: Likelihood, process: Process) -> Process:
     """The likelihood has a dip at many a delay, so each is tried with the rest held."""
-    for k in np.flatnonzero(process.of_inputs(GAIN)):
+    for k in np.flatnonzero(process.of_inputs(GAIN)).tolist():
         lanes = np.repeat(process.values[:, None], 32, axis=1)
         near = process.values[at(k, DELAY)] + np.array([-3, -2, -1, -0.5, 0.5, 1, 2, 3])
         lanes[at(k, DELAY)] = np.clip(
@@ -165,7 +165,7 @@ def _with_best_delays(likelihood: Likelihood, process: Process) -> Process:
 def _in_series(process: Process) -> Process:
     """Two real lags after one input, written as that input's own lag and then the measurement's.
 
-    It is the same plant, but its hidden state is now a level, such as an upper tank's, which may have curves of its own.
+    It is the same plant, but its hidden state is now a level, such as an upper tank's, with curves of its own.
     """
     stiffness, damping = process.values[[STIFFNESS, DAMPING]]
     total = damping + stiffness  # the speeds are the roots of s^2 - total s + stiffness

@@ -5,6 +5,7 @@ A free run never sees the noisy measurements that it is compared with, so their 
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -67,9 +68,7 @@ class FreeRunError:
         """Of the residuals' slopes and of the residuals. It also measures how many of them are `independent`."""
         gram = np.zeros((len(coefficients) + 1,) * 2)
         for piece in range(len(self._pieces)):
-            slopes = least_squares.jacobian(
-                lambda lanes, at=piece: self._residuals(at, lanes), coefficients, self._nudges
-            )  # type: ignore[misc]
+            slopes = least_squares.jacobian(partial(self._residuals, piece), coefficients, self._nudges)
             gram += slopes @ slopes.T
             if piece == 0:
                 self.independent = self.count / _correlation_length(slopes[-1].reshape(-1, len(self._scale)))
@@ -182,7 +181,7 @@ def grown(equations: Equations, record: Record, horizon: int, counted: Array | N
     )
     gram[np.diag_indices(len(chosen))] = gram.diagonal()[:-1] * (1 + 1e-9) + 1e-30
     for k in np.flatnonzero([entry in entries for entry in wide.entries]):
-        sweep(gram, chosen, k)
+        sweep(gram, chosen, int(k))
     degrees = np.array([_intricacy(wide, term) for _, term in wide.entries])
     gains = np.where(chosen, 0, gram[-1, :-1] ** 2 / gram.diagonal()[:-1] / gram[-1, -1])
     best = np.argsort(-gains / degrees**2)[:_TRIED]

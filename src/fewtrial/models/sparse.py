@@ -182,7 +182,8 @@ class Regression:
 
 def first_order(frame: Frame, record: Record, rng: np.random.Generator) -> Equations:
     """Each channel's change from its own level and the inputs, by least squares. Its members show all the doubt."""
-    regression, entries, rows = Regression(frame, record, Structure()), {}, record.steps
+    regression, rows = Regression(frame, record, Structure()), record.steps
+    entries: dict[Any, Array] = {}
     noise = np.zeros(len(frame.channels))
     for c in frame.sensed.tolist():
         terms = [(), (int(frame.channels[c, 0]),), *((frame.features + k,) for k in range(frame.inputs))]

@@ -21,7 +21,7 @@ class Excitation(NamedTuple):
 
 
 class Caution(NamedTuple):
-    """How a regulator or a guard is held back. The variants are the best policy and then, perhaps, the exploring one."""
+    """How a regulator or a guard is held back. The variants are the best policy and perhaps the exploring one."""
 
     closed: Array  # (variants,): 1 if the feedback acts, 0 for dither alone
     rest: Array  # the codes to dither about

@@ -84,7 +84,10 @@ class Inputs:
         equations, cell = self._model.dynamics, wiring.first_further
         for k, (kind, of, unit) in self._hidden:
             if kind == "rate":
-                source = combined([1 / unit], [_change(*equations.channels[of].tolist(), last)])
+                source = combined(
+                    [1 / unit],
+                    [_change(int(equations.channels[of, 0]), int(equations.channels[of, 1]), last)],
+                )
                 speed = float(np.clip(_RATE_NOISE * unit / np.sqrt(equations.sensors[of] + 1e-30), 0.05, 1))
             else:
                 own = (len(equations.frame.channels) + k, (equations.frame.features + k,))

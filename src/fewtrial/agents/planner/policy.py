@@ -76,15 +76,16 @@ class Policy:
 
         steps = 1 / codes.half_range if whole and not codes.categorical else np.zeros(codes.size)
         return Law(
-            *(
-                np.ascontiguousarray(each, np.uint32)
-                for each in (self.stages, self.assignments, self.factors)
-            ),
-            *map(in_lanes, (self.weights, self.bounds.reshape(-1, self.bounds.shape[2]), self.gated)),
-            codes.categories,
-            np.array([self.bends, steps], np.float32),
-            self.inputs,
-            self.depth,
+            stages=np.ascontiguousarray(self.stages, np.uint32),
+            assignments=np.ascontiguousarray(self.assignments, np.uint32),
+            factors=np.ascontiguousarray(self.factors, np.uint32),
+            weights=in_lanes(self.weights),
+            bounds=in_lanes(self.bounds.reshape(-1, self.bounds.shape[2])),
+            gated=in_lanes(self.gated),
+            categories=codes.categories,
+            valves=np.array([self.bends, steps], np.float32),
+            inputs=self.inputs,
+            depth=self.depth,
         )
 
     def check(self, features: int, codes: int, most_cells: int, categorical: bool) -> None:

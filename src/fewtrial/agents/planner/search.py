@@ -39,7 +39,7 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
     if incumbent.any():
         step = SETTINGS.first_step * max(0.3, np.sqrt((incumbent**2).mean()))
         finalists.append(_evolve(objective, Evolution(incumbent, step, rng), trial, effort))
-    for _ in range(_fresh_runs(objective, effort) or 2 - len(finalists)):
+    for _ in range(_fresh_runs(objective, incumbent, effort) or 2 - len(finalists)):
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
         finalists.append(
@@ -53,9 +53,16 @@ def _judge(objective: Objective, policies: list[Array]) -> Array:
     return objective.compare(np.array(policies), *objective.draw(2 * SETTINGS.trial_starts))
 
 
-def _fresh_runs(objective: Objective, effort: float) -> int:
-    """A race to a goal has a hill for each way of getting there, and a run stays on the first that it finds."""
-    runs = SETTINGS.racing_runs if objective.is_race else SETTINGS.fresh_runs
+def _is_keen(objective: Objective, law: Array) -> bool:
+    """A race to a goal has a hill for each way of getting there, and a step saved counts for little in the score.
+
+    So it is searched more widely and finely, if the law is small enough for that to be cheap.
+    """
+    return objective.is_race and len(law) <= SETTINGS.keen_parameters
+
+
+def _fresh_runs(objective: Objective, law: Array, effort: float) -> int:
+    runs = SETTINGS.fresh_runs * (1 + _is_keen(objective, law))
     return min(RIVALS - 2, runs * max(1, round(np.sqrt(effort))))
 
 
@@ -74,9 +81,7 @@ def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Arra
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + SETTINGS.progress / effort * (
-            SETTINGS.racing_progress if objective.is_race else 1
-        ):
+        if highest > mark + SETTINGS.progress / effort * (0.25 if _is_keen(objective, best) else 1):
             mark, marked_at = highest, generation
         if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 class Settings:
     fewest_steps: int = 10  # for a model
     task_rows: int = 3072  # to fit rewards to; more only cost time
-    horizon_paces: float = (
-        14.0  # a manoeuvre and its settling take about this many crossings of a state's range
-    )
+    horizon_paces: float = 14.0  # a manoeuvre takes about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
@@ -30,8 +28,7 @@ class Settings:
     patience: float = 0.5  # generations without progress, for each parameter
     trial_starts: int = 96
     first_step: float = 0.3
-    racing_runs: int = 2
-    racing_progress: float = 0.25
+    keen_parameters: int = 40  # up to which a race to a goal gets twice the runs, and finer ones
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
@@ -43,9 +40,7 @@ class Settings:
     delay_margin: float = 0.3  # or with this share more dead time
     least_loop_noise: float = 0.002
     load: float = 0.3  # the steps to expect, in action codes: 15% of the actuator's range
-    most_doubt: float = (
-        0.5  # in an action's effect. Beyond it, random actions teach more than a regulator does.
-    )
+    most_doubt: float = 0.5  # in an action's effect, beyond which random levels teach more than a regulator
 
     # A changed plant.
     known_steps: int = 250  # before which a model is too young for its errors to mean that

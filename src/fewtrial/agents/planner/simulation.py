@@ -42,7 +42,7 @@ def single(array: Array) -> Array:
 
 def calm(starts: int, steps: int, codes: int, columns: Array) -> Outside:
     """Nothing happens, until the caller fills the arrays in."""
-    strains = np.tile(np.float32([1, 0]), (starts, 1))
+    strains = np.tile(np.array([1, 0], np.float32), (starts, 1))
     loads, values = (np.zeros((starts, steps, count), np.float32) for count in (codes, len(columns)))
     return Outside(loads, np.asarray(columns, np.int64), values, strains)
 
@@ -95,7 +95,9 @@ class Simulation:
         limited = bool(np.isfinite(terms.columns[scoring.LOW :]).any())
         self._scoring = scoring.Scoring(
             sums,
-            *map(single, (coefficients, terms.columns, np.array(terms.reward_range))),
+            single(coefficients),
+            single(terms.columns),
+            single(np.array(terms.reward_range)),
             terms.bonus,
             terms.link,
             limited,

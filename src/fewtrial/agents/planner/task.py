@@ -84,8 +84,7 @@ class Task:
         motion = np.sqrt((differences(channels, self._following, self.states) ** 2).mean(axis=0))
         paces = (self.states[:, channels[:, 0]].std(axis=0) / np.maximum(motion, 1e-9))[motion > 0]
         pace = np.quantile(paces, 0.25) if len(paces) else 0.0
-        steps = self.experience
-        pace *= 2 if not steps.terminated.any() and (self.aim.is_declared or np.ptp(steps.rewards)) else 1
+        pace *= 2 if not self.experience.terminated.any() and self.has_something_to_seek else 1
         longest = np.clip(
             SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons
         )
@@ -112,15 +111,16 @@ class Task:
         """The rewards that count, the final ones, the reward's model, and its bonus with the size of that."""
         observed, ended, following = self.experience.rewards, self.experience.terminated, self._following
         bonus, jump, codes = Fit.constant(0.0), 0.0, self._inputs[:, : self.model.codes.size]
+        horizon = self.horizon if ended.any() else 0  # which otherwise depends on these outcomes
         if self.aim.goal:
             distances = self.distances(following)
             reward, rewards = Reward.none(scoring.TO_GOAL), 1 / (1 + distances)
             near = distances < self.distances(self.starts).mean() / 4
-            final = outcomes.worth_of_terminations(rewards, near, observed, ended, self.horizon)
+            final = outcomes.worth_of_terminations(rewards, near, observed, ended, horizon)
         elif self.aim.reward:
             reward, rewards = Reward.none(), self.user_rewards(following, codes)
             by_state = self.user_rewards(following, np.resize(codes[0], codes.shape))
-            final = outcomes.worth_of_terminations(by_state, True, observed, ended, self.horizon)
+            final = outcomes.worth_of_terminations(by_state, True, observed, ended, horizon)
         else:
             equations = self.model.dynamics
             taps = self._inputs[:, [tap.input for tap in equations.taps]]
@@ -129,7 +129,7 @@ class Task:
             basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
             bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, observed, ~ended)
             reward, rewards, final = outcomes.fit_reward(basis, smooth, ~ended), observed, observed[ended]
-        final = outcomes.as_declared(self.aim.termination, rewards[~ended], final, self.horizon)
+        final = outcomes.as_declared(self.aim.termination, rewards[~ended], final, horizon)
         return rewards, final, reward, bonus, jump
 
     @property
@@ -180,5 +180,6 @@ class Task:
     @property
     def has_something_to_seek(self) -> bool:
         """Whether anything seen so far makes one state better than another."""
-        by_event = self.terms.bonus > 0 or bool(self.experience.terminated.any())
-        return self.aim.is_declared or by_event or self._in_reward(actions=False)
+        if self.aim.is_declared or self.experience.terminated.any():
+            return True
+        return self.terms.bonus > 0 or self._in_reward(actions=False)

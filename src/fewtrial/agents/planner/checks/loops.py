@@ -157,14 +157,15 @@ def _check_trials(case: Case, point: OperatingPoint) -> None:
         misses.append(np.quantile(task.distances(task.states[-max(_RECENT, 2 * task.horizon) :]), 0.1))
     if max(misses, default=0) > 0.6:
         case.reasons.append(
-            "On the plant, the latest steps stayed far from where they should be, whatever the model says. Train further."
+            "On the plant, the latest steps stayed far from where they should be, whatever the model says. "
+            "Train further."
         )
     else:
         case.findings.append("The latest steps on the plant agree with the model.")
 
 
 def _check_misfit(case: Case, point: OperatingPoint) -> None:
-    """Backlash or a rate limit is in none of the plausible models, but it leaves an error that noise does not explain."""
+    """Backlash or a rate limit is in none of the plausible models, but leaves more error than noise does."""
     evidence = case.agent.model().evidence
     if evidence is None or case.reasons or case.policy.kind != "regulator":
         return
@@ -176,8 +177,9 @@ def _check_misfit(case: Case, point: OperatingPoint) -> None:
         if (misfit := misfits[point.place(channel)]) > SETTINGS.passing_misfit:
             size = case.model.by_column(misfit * (case.frame.sensed == channel))[case.column(i)]
             case.reasons.append(
-                f"{case.time(point.pace)} ahead, the model misses {case.name(i)} by {size:.2g} beyond its noise. That may "
-                "be loads, which the controller answers, or backlash, a rate limit or a sharp curve, which can make it "
-                "swing. Log the loads as disturbances, or confirm it on the plant by letting it learn there."
+                f"{case.time(point.pace)} ahead, the model misses {case.name(i)} by {size:.2g} beyond its noise. "
+                "That may be loads, which the controller answers, or backlash, a rate limit or a sharp curve, "
+                "which can make it swing. Log the loads as disturbances, or confirm it on the plant by "
+                "letting it learn there."
             )
             return

@@ -19,7 +19,8 @@ def check_rewards(case: Case) -> None:
     task, policy, rng = case.task, case.policy, case.rng
     if not (task.has_something_to_seek or task.rewards_actions):
         case.reasons.append(
-            "No step so far was better or worse than another, so there is nothing to learn yet. Train further, or give a goal."
+            "No step so far was better or worse than another, so there is nothing to learn yet. Train further, "
+            "or give a goal."
         )
         return
     if task.has_something_to_seek:
@@ -33,7 +34,10 @@ def check_rewards(case: Case) -> None:
         for each in (policy, replace(policy, weights=0 * policy.weights))
     )
     totals = objective.totals(policy.gated.T, starts, draws)[:, 0]
-    lead = totals[RETURN] - idle.totals(0 * policy.gated.T, starts, draws)[RETURN, 0]
+    still = idle.totals(0 * policy.gated.T, starts, draws)[:, 0]
+    # Where doing nothing leaves the data behind, the model cannot know of the failures that wait there.
+    drifts = len(task.final_rewards) and still[NOVELTY] > SETTINGS.passing_novelty * still[LENGTH]
+    lead = np.inf if drifts else totals[RETURN] - still[RETURN]
     steps, final, lasts = (
         task.rewards[~task.experience.terminated],
         task.final_rewards,

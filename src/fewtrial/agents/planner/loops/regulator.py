@@ -6,7 +6,7 @@ integral action and feedforward, and predicts across the dead time. It is told t
 applied, so saturation winds nothing up.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Regulator:
         self._noise = np.maximum(point.equations.sensors[frame.sensed], SETTINGS.least_loop_noise**2)
 
     def _gain(self, frequencies: Array, weights: Array) -> Array:
-        """(frequencies, codes): the weighted size of the plant's response. It goes on falling past the last frequency."""
+        """(frequencies, codes): the weighted size of the response. It goes on falling past the last frequency."""
         sizes = np.log(np.linalg.norm(self.point.gains * weights[:, None], axis=1) + 1e-9)
         logs = np.array([np.interp(np.log(frequencies), np.log(FREQUENCIES), each) for each in sizes.T]).T
         return np.exp(logs) / np.maximum(frequencies[:, None] / np.pi, 1)
@@ -233,7 +233,7 @@ class Regulator:
         )
         along = forced @ forced[max(last, 0)]
         usable = np.flatnonzero(along[: last + 1] > max(0.1 * along[last], 1e-12))
-        picks = (
+        picks: Any = (
             np.unique(usable[np.linspace(0, len(usable) - 1, 3).round().astype(int)]) if len(usable) else []
         )
         return [every[h] for h in reversed(picks)]

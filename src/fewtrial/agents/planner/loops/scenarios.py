@@ -1,7 +1,7 @@
 """What a loop is judged by: setpoint steps, loads and noise on plausible models, and strains on its stability."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Bench:
             )
         # Episodes need not begin at rest. Where they have had setpoints, the last two take the place of made-up ones.
         task, targets = self.point.task, self.point.targets
-        rows = (
+        rows: Any = (
             np.flatnonzero(task.experience.first[:-2])[-2:]
             if all(each.asked is not None for each in targets)
             else []
@@ -141,7 +141,7 @@ class Bench:
             if channels[target.channel, 1] < 0:
                 errors.append(
                     traces.features[target.feature]
-                    - np.float32([each.end[k] for each in scenarios])[:, None, None]
+                    - np.array([each.end[k] for each in scenarios], np.float32)[:, None, None]
                 )
             else:
                 errors.append(
@@ -164,7 +164,7 @@ class Bench:
         return np.abs(errors).mean(axis=(0, 1)).mean(axis=-1), travel, breach
 
     def unrest(self, policy: Policy) -> Array:
-        """(strains, lanes): the actuator's late motion over its early motion, after a small load. Below 1 it settles."""
+        """(strains, lanes): the actuator's late motion over its early, after a small load. Below 1 it settles."""
         traces, _ = self.run(policy, self.strains, 2 * self.span, noisy=False)
         motion, quarter = np.abs(np.diff(traces.codes, axis=2)).sum(axis=0), self.span // 2
         late = motion[:, -quarter:].mean(axis=1)

@@ -45,7 +45,7 @@ def regulator_policy(
 def tuned(
     regulator: Regulator, bench: Bench, scaling: Array, caution: Caution, rounds: int
 ) -> tuple[Array, Array, float]:
-    """The gains of the best feedback and observer, and their cost. Each round looks closer around the last one's best."""
+    """The gains of the best feedback and observer, and their cost. Each round zooms in on the last one's best."""
     slowest = 0.25 / regulator.point.pace
     width = np.log(_FASTEST / slowest) / (_SIDE - 1)
     speeds = np.log(slowest) + width * np.arange(_SIDE)
