@@ -19,17 +19,17 @@ from fewtrial.experiments.tables import text_table
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "peers.png"
 PEER_SEEDS = 3
-STEPS_WITHOUT_A_FLOOR = 70_000
+STEPS_WITHOUT_A_FLOOR = 30_000
 
 
 def planner_jobs(seeds):
-    """On to twice the floor's steps, solved or not. A task without a floor stops once it is solved."""
+    """On to ten times the floor's steps, solved or not. A task without a floor has half the seeds, and stops once solved."""
     return [
         {"learner": "planner", "task": name, "seed": FIRST_SEED + i}
-        | {"steps": 2 * task.floor if task.floor else STEPS_WITHOUT_A_FLOOR}
+        | {"steps": 10 * task.floor if task.floor else STEPS_WITHOUT_A_FLOOR}
         | {"stop_at": None if task.floor else task.threshold}
         for name, task in TASKS.items()
-        for i in range(seeds)
+        for i in range(seeds if task.floor else seeds // 2)
     ]
 
 
@@ -93,7 +93,7 @@ def targets_table(results):
             ]
         )
     heading = ["Planner", "Steps", "Floor", "Goal", "Steps / best peer's", "CPU / SB3's", "CPU / best peer's"]
-    return text_table([*heading, "CPU goal", "Solved at twice the floor"], rows)
+    return text_table([*heading, "CPU goal", "Solved at ten times the floor"], rows)
 
 
 def main():

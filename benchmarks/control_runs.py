@@ -19,6 +19,7 @@ from fewtrial.kernels.compiler.jit import on_compile
 
 RESULTS = Path(__file__).parent / "results"
 FIRST_SEED = 1000
+EARLY = (50, 100, 150)  # checkpoints of the Planner alone, since no peer has begun to learn by then
 
 
 class Task(NamedTuple):
@@ -31,11 +32,11 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "CartPole-v1": Task(475, 1000, 200, "1/2"),
-    "Pendulum-v1": Task(-200, 700, 300, "1/2"),
-    "Acrobot-v1": Task(-100, 3000, 500, "1/5"),
-    "MountainCar-v0": Task(-110, 10_000, 1000, "1/50"),
-    "MountainCarContinuous-v0": Task(90, 1500, 500, "1/50"),
+    "CartPole-v1": Task(475, 200, 50, "1/2"),
+    "Pendulum-v1": Task(-200, 200, 100, "1/2"),
+    "Acrobot-v1": Task(-100, 200, 150, "1/5"),
+    "MountainCar-v0": Task(-110, 200, 150, "1/50"),
+    "MountainCarContinuous-v0": Task(90, 200, 150, "1/50"),
     "LunarLander-v3": Task(200, None, None, "1/5"),
 }
 LABELS = {
@@ -57,7 +58,7 @@ def make_task(task, variation=None):
 def _timed_curve(task, variation, seed, steps, **options):
     env, second, started = make_task(task, variation), make_task(task, variation), time.thread_time()
     agent = ft.Planner(env.observation_space, env.action_space, seed=seed)
-    curve = learning_curve(agent, env, second, checkpoints_up_to(steps), seed=seed, **options)
+    curve = learning_curve(agent, env, second, [*EARLY, *checkpoints_up_to(steps)], seed=seed, **options)
     return curve, time.thread_time() - started
 
 

@@ -1,9 +1,11 @@
 """The Planner on control loops, beside the best PID and the usual PI.
 
     python -m benchmarks.loops [track|log|rewards] [--steps 400 800] [--loops tuning|held-out|NAME ...]
-        [--seeds 1000 1010]
+        [--seeds 1000 1010] [--faster 10]
 
 "track" learns online with `track=`, "log" from an open-loop log of that many rows, and "rewards" with no option.
+The column "offset" is the lasting error, in sensor counts, under a load or a loss of gain that learning never saw.
+`--faster` samples the Planner's plant so many times faster, for the same plant time; the references stay as they are.
 """
 
 import argparse
@@ -14,7 +16,7 @@ from functools import partial
 import numpy as np
 
 import fewtrial as ft
-from benchmarks.loop_plants import HELD_OUT, LOOPS, TUNING, LoopEnv, Plant
+from benchmarks.loop_plants import HELD_OUT, LOOPS, TUNING, LoopEnv, Plant, faster
 from benchmarks.loop_references import PID, references, trial
 from fewtrial.experiments.tables import text_table
 from fewtrial.loops import fastest_loop
@@ -67,10 +69,26 @@ def agents(loop, way, checkpoints, seed):
         yield agent, seconds
 
 
+def offset(loop, agent, load, gain):
+    """The largest mean error, in sensor counts, over the last third of a run at one setpoint."""
+    plant, control = Plant(loop, np.random.default_rng(TESTS[0]), gain=gain), controller_of(agent)
+    setpoint, errors = np.full(loop.size, np.quantile(loop.setpoints, 0.7)), []
+    for _ in range(3 * loop.hold):
+        plant.step(control(plant.sense(), setpoint), load)
+        errors.append(plant.true[0] - setpoint)
+    return np.abs(np.mean(errors[-loop.hold :], axis=0)).max() / loop.count
+
+
 def scored(loop, way, checkpoints, seed):
-    """The error, the travel and the CPU seconds at each checkpoint."""
-    stages = agents(loop, way, checkpoints, seed)
-    return [[*trial(loop, partial(controller_of, agent), TESTS)[:, 0], cpu] for agent, cpu in stages]
+    """The error, the travel, the offset and the CPU seconds at each checkpoint."""
+    return [
+        [
+            *trial(loop, partial(controller_of, agent), TESTS)[:, 0],
+            max(offset(loop, agent, 1.5 * loop.load, 1.0), offset(loop, agent, 0.0, 0.8)),
+            cpu,
+        ]
+        for agent, cpu in agents(loop, way, checkpoints, seed)
+    ]
 
 
 def main():
@@ -79,6 +97,7 @@ def main():
     parser.add_argument("--steps", type=int, nargs="+", default=[400, 800])
     parser.add_argument("--loops", nargs="+", default=["held-out"])
     parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1010), metavar=("FIRST", "END"))
+    parser.add_argument("--faster", type=int, default=1)
     options = parser.parse_args()
     names = [
         name for each in options.loops for name in {"tuning": TUNING, "held-out": HELD_OUT}.get(each, [each])
@@ -91,17 +110,25 @@ def main():
         (best, best_travel), (usual, _) = (
             trial(loop, lambda each=each: PID([each]), TESTS)[:, 0] for each in references(name)
         )
-        runs = np.array([scored(loop, options.way, options.steps, seed) for seed in range(*options.seeds)])
-        error, travel, cpu = np.median(runs, axis=0).T
+        loop, steps = faster(loop, options.faster), [options.faster * each for each in options.steps]
+        runs = np.array([scored(loop, options.way, steps, seed) for seed in range(*options.seeds)])
+        error, travel, lasting, cpu = np.median(runs, axis=0).T
         ratios.append(
             np.c_[
-                error / best, runs[..., 0].max(axis=0) / best, error / usual, travel / best_travel, cpu
+                error / best,
+                runs[..., 0].max(axis=0) / best,
+                error / usual,
+                travel / best_travel,
+                lasting,
+                cpu,
             ].ravel()
         )
         rows.append([name, f"{best:.3g}", f"{best_travel:.2g}", *(f"{each:.2f}" for each in ratios[-1])])
     rows.append(["Geometric mean", "", "", *(f"{each:.2f}" for each in np.exp(np.log(ratios).mean(axis=0)))])
     columns = [
-        f"{title} {steps}" for steps in options.steps for title in ("/PID", "worst", "/PI", "travel", "CPU s")
+        f"{title} {steps}"
+        for steps in options.steps
+        for title in ("/PID", "worst", "/PI", "travel", "offset", "CPU s")
     ]
     print(text_table(["Loop", "PID's error", "travel", *columns], rows))
 
