@@ -110,6 +110,19 @@ def _changed(process: Process, settings: dict[int, float], freed: Any = (), fixe
     return replace(process, values=values, free=process.free.union(freed).difference(fixed))
 
 
+def _inverse_responses(process: Process, k: int) -> Iterator[Process]:
+    """With one lag, an inverse response passes for a dead time, or for a quick plant of the wrong sign under loads."""
+    gain, stiffness, delay = process.values[[at(k, GAIN), STIFFNESS, at(k, DELAY)]]
+    freed, lead = [DAMPING, at(k, LEAD)], at(k, LEAD)
+    if delay > 1.5:  # Pade's approximation of most of it
+        lag = 0.4 * delay
+        slowed = {at(k, GAIN): gain, lead: -gain * lag, STIFFNESS: stiffness, DAMPING: 1.0}
+        yield _changed(process, {j: x / (1 + lag) for j, x in slowed.items()} | {at(k, DELAY): lag / 4}, freed)
+    if stiffness > 0:  # the same first move, which then turns about
+        turned = {at(k, GAIN): -gain * stiffness / 2, lead: gain, DAMPING: stiffness / 2}
+        yield _changed(process, turned | {STIFFNESS: stiffness**2 / 20}, freed)
+
+
 def _neighbours(process: Process, bendable: int) -> Iterator[Process]:
     """Models with one part more, or one less."""
     values, free = process.values, process.free
@@ -121,6 +134,8 @@ def _neighbours(process: Process, bendable: int) -> Iterator[Process]:
             for j in (STIFFNESS, DAMPING, *(at(k, p) for k in active for p in (GAIN, LEAD)))
         }
         yield _changed(process, scaled | {at(k, DELAY): delays[k] - lag for k in active}, [DAMPING])
+        if len(active) == 1 and at(active[0], LEAD) not in free:
+            yield from _inverse_responses(process, active[0])
     if STIFFNESS in free and abs(values[STIFFNESS]) < 0.02 * abs(values[DAMPING]) + 1e-5:
         yield _changed(process, {STIFFNESS: 0}, fixed=[STIFFNESS])
     if not process.unstable and (values[STIFFNESS] <= 0 or values[DAMPING] <= 1e-5):
