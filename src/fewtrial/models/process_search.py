@@ -117,7 +117,9 @@ def _inverse_responses(process: Process, k: int) -> Iterator[Process]:
     if delay > 1.5:  # Pade's approximation of most of it
         lag = 0.4 * delay
         slowed = {at(k, GAIN): gain, lead: -gain * lag, STIFFNESS: stiffness, DAMPING: 1.0}
-        yield _changed(process, {j: x / (1 + lag) for j, x in slowed.items()} | {at(k, DELAY): lag / 4}, freed)
+        yield _changed(
+            process, {j: x / (1 + lag) for j, x in slowed.items()} | {at(k, DELAY): lag / 4}, freed
+        )
     if stiffness > 0:  # the same first move, which then turns about
         turned = {at(k, GAIN): -gain * stiffness / 2, lead: gain, DAMPING: stiffness / 2}
         yield _changed(process, turned | {STIFFNESS: stiffness**2 / 20}, freed)

@@ -21,7 +21,7 @@ from fewtrial.models.record import Record
 from fewtrial.models.refinement import best_refined, grown, refined, with_members, without_loads
 from fewtrial.models.responses import settles
 from fewtrial.models.sparse import Regression, Structure
-from fewtrial.models.validation import HeldOut, diverges, score
+from fewtrial.models.validation import HeldOut, diverges, first_error, score
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Settings:
     most_processes: int = 6  # measurements; beyond them, a plant shows its state
     hopeless: float = 0.9  # a start this far behind the best is not grown
     setback: float = 0.3  # runs get no longer once they have made the held-out error this much worse
+    distortion: float = 2.0  # times the error one step ahead, that refining a measured state may not cost
     least_gain: float = 0.05  # in the held-out error, that more terms must bring, since less is luck
     patience: int = 5  # terms that may be added in vain, since some help only together
     most_terms: int = 12  # to add
@@ -179,11 +180,19 @@ class Selection:
                 longer = self._continued(fits, refined, horizon)
                 if ladder and longer.cost > ladder[-1].cost + SETTINGS.setback:
                     break
-                fits, ladder = longer.held_out, [*ladder, longer]
+                fits = longer.held_out
+                ladder += [] if self._is_distorted(longer, start) else [longer]
             ends += ladder[-2:]
         ends.sort(key=_cost)
         hopeful = [end for end in ends[:3] if end.cost < ends[0].cost + SETTINGS.hopeless]
         return list(map(self._grown, hopeful)) if grow else hopeful
+
+    def _is_distorted(self, candidate: Candidate, start: Candidate) -> bool:
+        """Free runs of an unstable plant favour wrong equations that stay put. A measured state shows that at once."""
+        if start.held_out[0].has_lags:
+            return False
+        now, before = (first_error(self.turns, each.held_out) for each in (candidate, start))
+        return bool(np.any(now > SETTINGS.distortion * before))
 
     def _grown(self, best: Candidate) -> Candidate:
         latest, misses = best, 0

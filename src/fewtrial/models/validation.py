@@ -64,6 +64,12 @@ def score(turns: Sequence[HeldOut], fits: Sequence[Equations]) -> float:
     return float(np.average(logs, weights=weights)) / 2
 
 
+def first_error(turns: Sequence[HeldOut], fits: Sequence[Equations]) -> Array:
+    """For each sensed channel, the median held-out error one step ahead."""
+    errors = [turn.errors(fit)[0][turn.ahead == 1] for turn, fit in zip(turns, fits, strict=True)]
+    return np.median(np.abs(np.vstack(errors)), axis=0)
+
+
 class Evidence(NamedTuple):
     """How well the held-out rows were predicted. The last axis is the sensed channels, in standard units."""
 

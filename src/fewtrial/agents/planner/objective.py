@@ -26,7 +26,7 @@ class Objective:
     """
 
     def __init__(self, task: Task, policy: Policy, whole: bool, rng: np.random.Generator) -> None:
-        continuous = not task.model.codes.categorical
+        self.continuous = continuous = not task.model.codes.categorical
         self._task, self._rng = task, rng
         self._loop = Simulation(task.model, task.terms, whole, rng, SETTINGS.least_noise * continuous).loop(
             policy

@@ -54,11 +54,11 @@ def _judge(objective: Objective, policies: list[Array]) -> Array:
 
 
 def _is_keen(objective: Objective, law: Array) -> bool:
-    """A race to a goal has a hill for each way of getting there, and a step saved counts for little in the score.
+    """With switched actions, a race to a goal has a hill for each way of getting there.
 
-    So it is searched more widely and finely, if the law is small enough for that to be cheap.
+    A step saved counts for little in the score. So it is searched more widely and finely, if the law is small enough for that to be cheap.
     """
-    return objective.is_race and len(law) <= SETTINGS.keen_parameters
+    return objective.is_race and not objective.continuous and len(law) <= SETTINGS.keen_parameters
 
 
 def _fresh_runs(objective: Objective, law: Array, effort: float) -> int:
@@ -81,7 +81,7 @@ def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Arra
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + SETTINGS.progress / effort * (0.25 if _is_keen(objective, best) else 1):
+        if highest > mark + SETTINGS.progress / effort * (0.5 if _is_keen(objective, best) else 1):
             mark, marked_at = highest, generation
         if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break

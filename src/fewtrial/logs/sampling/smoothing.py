@@ -13,17 +13,18 @@ import numpy as np
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.segments import Segments
 
-WIDTHS = (0.5, 1.0, 2.0, 3.0)  # periods on each side of a row
 _FEWEST_ROWS = 3.5  # to a period. With fewer, noise cannot be told from the effect of the actions.
 _QUIET = 0.02  # noise below this share of a column's change in one period is left alone
+_EXAMINED = 1_000_000  # rows times the filter's half width, to judge it by
+_DIRECT = 50  # the half width up to which a plain convolution is the quicker
 _DISTORTION = 0.2  # the share of a column's spread that may go with the noise. Only nonlinear terms suffer.
 
 
-def smooth(log: Segments, period: float, angles: Mapping[int, float], widest: float) -> Segments:
-    """The log under the narrowest filter that quiets its noise, or the widest that spares its motion."""
+def smooth(log: Segments, period: float, angles: Mapping[int, float], width: float) -> Segments:
+    """The log filtered over `width` periods to each side, if it is noisy and that spares its motion."""
     rows = period / log.interval
-    stride, chosen = round(rows), 0
-    if rows < _FEWEST_ROWS or widest < WIDTHS[0] or not (inside := _inside(log, max(stride, 2))).any():
+    stride, half = round(rows), max(2, round(width * rows))
+    if rows < _FEWEST_ROWS or not width or not (inside := _inside(log, max(stride, half))).any():
         return log
     at = np.flatnonzero(inside)[:: 1 + inside.sum() // 100_000]
     x = log.state
@@ -31,23 +32,13 @@ def smooth(log: Segments, period: float, angles: Mapping[int, float], widest: fl
     noise = _spread(x[at + 2] - 3 * x[at + 1] + 3 * x[at] - x[at - 1]) / np.sqrt(20)
     change, size = _spread(x[at + stride] - x[at]), _spread(x[at] - np.median(x[at], axis=0))
     size[list(angles)] = np.minimum(size[list(angles)], np.array([*angles.values()]) / (2 * np.pi))
-    for half in (max(2, round(width * rows)) for width in WIDTHS if width <= widest):
-        if np.all(noise * np.sqrt(_weights(chosen).max()) <= _QUIET * change):
-            break
-        where = at[_inside(log, half)[at]]
-        if len(where) < len(at) / 2:
-            break
-        if np.any(
-            _spread(np.array([_removed(log, each, half)[where] for each in x.T]).T)
-            > np.hypot(1.3 * noise, _DISTORTION * size)
-        ):
-            break
-        chosen = half
-    if not chosen:
+    some = at[:: 1 + len(at) * half // _EXAMINED]
+    removed = _spread(x[some] - _weights(half) @ x[some[:, None] + np.arange(-half, half + 1)])
+    if np.all(noise <= _QUIET * change) or np.any(removed > np.hypot(1.3 * noise, _DISTORTION * size)):
         return log
     time, state, action = log.time.copy(), log.state.copy(order="F"), log.action.copy(order="F")
     for column in (time, *state.T, *action.T):
-        column -= _removed(log, column, chosen)
+        column -= _removed(log, column, half)
     return replace(log, time=np.maximum.accumulate(time), state=state, action=action)
 
 
@@ -76,4 +67,6 @@ def _removed(log: Segments, values: Array, half: int) -> Array:
     from scipy.signal import oaconvolve
 
     offsets = values - values[0]
-    return (offsets - oaconvolve(offsets, _weights(half), mode="same")) * _inside(log, half)
+    offsets -= (oaconvolve if half > _DIRECT else np.convolve)(offsets, _weights(half), mode="same")
+    offsets *= _inside(log, half)
+    return offsets
