@@ -31,7 +31,7 @@ class Settings:
     lag_price: float = 0.1  # the same for having lags at all, so that a fully observed plant gets none
     handicap: float = 1.0  # the same for any but a process model, divided by the moves that the inputs made
     luck: float = 0.3  # and for what unmeasured loads may do to one held-out quarter
-    searched: int = 32_000  # rows in which a structure is sought. Its coefficients then come from all.
+    searched: int = 32_000  # readings in which a structure is sought. Its coefficients then come from all.
     regressed: int = 8000  # rows for stepwise regression, whose candidates fill memory
     regressed_online: int = 3072
     crossed: int = 5000  # rows, below which one held-out quarter is too much a matter of luck
@@ -66,7 +66,8 @@ class Selection:
         self, frame: Frame, record: Record, rng: np.random.Generator, bends: bool, thorough: bool
     ) -> None:
         self._frame, self._whole, self._rng, self._bends, self._thorough = frame, record, rng, bends, thorough
-        self._record = record.excerpt(SETTINGS.searched, SETTINGS.searched // 4)
+        searched = max(SETTINGS.searched // len(frame.sensed), SETTINGS.regressed)
+        self._record = record.excerpt(searched, searched // 4)
         most = SETTINGS.regressed if thorough else SETTINGS.regressed_online
         self._short = self._record.excerpt(most, most // 16)
         self._static = Regression(frame, self._short, Structure())
