@@ -33,7 +33,7 @@ def test_a_planner_takes_its_goal_and_gives_its_predictions_in_degrees():
     start, actions = np.array([2.9, 3.0]), [plain.action_space.sample() * 0] * 5
     expected = in_radians.simulate(start, actions).mean * DEGREES
     np.testing.assert_allclose(in_degrees.simulate(start * DEGREES, actions).mean, expected, atol=0.5)
-    assert in_degrees.learner.task.goal[0] == pytest.approx(in_radians.learner.task.goal[0], abs=1e-3)
+    assert in_degrees.task(in_degrees.model()).goal[0][:2] == pytest.approx([np.cos(0.5), np.sin(0.5)])
 
 
 @pytest.mark.parametrize("angles", [{0: 0}, {0: np.nan}, {0: "360"}, {2: 360}, {"x": 360}, 0])

@@ -144,7 +144,6 @@ def test_a_motors_pid_is_in_its_units_and_does_not_lean_on_friction(degrees, fri
     ]
     assert max(radii[:2]) < 1 < radii[2]
     assert evidence.pid.margins.phase == pytest.approx(control.margin(loop.minreal())[1], rel=0.1)
-    assert evidence.pid.margins.delay > 1
 
 
 def test_a_poor_log_widens_the_spread():

@@ -83,6 +83,12 @@ def test_a_zero_is_no_dead_time(lead):
     assert ("inverse response" in text) == (lead < 0)
 
 
+def test_a_short_log_of_an_inverse_response_does_not_get_the_wrong_sign():
+    for seed in range(4):
+        log = open_loop(Process(1, [15, 6], 1, lead=-7), 150, 10, 0.005, seed)
+        assert identify(log, period=1).simulate([0.0], np.ones(150)).mean[-1, 0] == pytest.approx(1, abs=0.25)
+
+
 def test_a_bent_valve():
     process, u = Process(2, [10], 3), levels(600)
     model = identify({"time": np.arange(600), "u": u, "y": noisy(process.response(np.expm1(u)), 0.01)})
@@ -188,3 +194,12 @@ def test_the_same_log_gives_the_same_model_and_is_left_untouched():
 def test_data_that_cannot_identify_a_plant_and_bad_options_are_named(change, options, message):
     with pytest.raises(ValueError, match=message):
         identify(open_loop(Process(), 200) | change, **options)
+
+
+def test_a_column_that_copies_another_makes_no_mode_that_grows():
+    for seed in range(4):
+        log = open_loop(Process(2, [10]), 300, 10, 0, seed)
+        model = ft.identify(log | {"torque": 0.9 * log["y"]}, state=["torque", "y"], action="u", period=1)
+        assert np.abs(np.linalg.eigvals(model.linearize([0, 0], [0]).A)).max() == pytest.approx(
+            np.exp(-0.1), abs=0.01
+        )

@@ -111,9 +111,6 @@ def test_the_fewest_steps_give_a_model_and_a_verdict(steps):
     assert "observation[0][k+1]" in agent.model().equations() and not agent.verdict()
 
 
-@pytest.mark.xfail(
-    strict=True, reason="A mode of the undeclared column, which no action moves, counts as the loop's"
-)
 def test_a_loop_that_settles_has_margins_beside_a_column_that_it_cannot_move():
     env = Oven()
     env = gym.wrappers.TransformObservation(env, lambda x, oven=env: np.r_[x, np.exp(oven.t / 200)], FOUR)

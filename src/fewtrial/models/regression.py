@@ -56,6 +56,11 @@ class Basis:
         twin._pooling = pooling
         return twin
 
+    def without(self, variables: Collection[int]) -> "Basis":
+        """The same, with these ignored as well."""
+        ignored = {*range(len(self.variables))}.difference(self._factors).union(variables)
+        return Basis(self.variables, len(self.variables) - self.first_gate, ignored) if variables else self
+
     def values(self, terms: Iterable[Term]) -> Array:
         values = np.array([self._row(term) for term in terms])
         return values if self._pooling is None else (self._pooling @ values.T).T

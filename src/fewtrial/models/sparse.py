@@ -19,6 +19,7 @@ from fewtrial.models.regression import ROUNDS, Basis, Fit, fit_sparse
 
 POOLED = 4  # steps, for a noisy column without a rate
 SMOOTH = 0.1  # a correlation of successive residuals above which they are not mostly noise
+_SAME = 1 - 1e-8  # a squared correlation
 FRICTION_WIDTH, DEAD_ZONE = 0.02, 0.1  # of a rate's spread; of half an action's range
 
 
@@ -120,6 +121,17 @@ class Regression:
         left = np.clip(left, -2 * left.std(), 2 * left.std())
         return bool(left[1:] @ left[:-1] < SMOOTH * (left[1:] ** 2 @ self.usable[:-1]))
 
+    def _copies(self, c: int) -> list[int]:
+        """The columns that are this channel's own in another unit, as a motor's torque is its current.
+
+        Either would fit, but two that pull on each other make a mode that grows and that no action reaches.
+        """
+        own, z = self.bare.channels[c, 0], self.states - self.states.mean(axis=0)
+        sizes = np.einsum("ij,ij->j", z, z)
+        return [
+            j for j in np.flatnonzero((z[:, own] @ z) ** 2 > _SAME * sizes * sizes[own]).tolist() if j != own
+        ]
+
     def _fit(self, c: int) -> Fit:
         target, pooling, rounds = self.changes[:, c], None, 1 if self.structure.plain else ROUNDS
         if c >= len(self.frame.channels):
@@ -128,9 +140,10 @@ class Regression:
             return Fit([], np.zeros(0), np.zeros((0, 0)), 0 * target)
         elif self._is_noisy(c):
             pooling = self.pooling(np.ones(POOLED))
+        basis = self.basis.without(self._copies(c))
         if pooling is None or pooling.shape[0] < self.usable.sum() / (8 + self.structure.width):
-            return fit_sparse(self.basis, target, self.usable.astype(float), rounds)
-        fit = fit_sparse(self.basis.pooled(pooling), pooling @ target, np.ones(pooling.shape[0]), rounds)
+            return fit_sparse(basis, target, self.usable.astype(float), rounds)
+        fit = fit_sparse(basis.pooled(pooling), pooling @ target, np.ones(pooling.shape[0]), rounds)
         if c >= len(self.frame.channels):
             return fit._replace(
                 residuals=np.resize(fit.residuals, len(target)) * np.sqrt(1 + self.structure.width)

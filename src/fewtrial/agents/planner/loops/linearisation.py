@@ -15,6 +15,7 @@ from fewtrial.kernels.planner.rollout import GAIN
 from fewtrial.models.linear import Slopes, moved
 from fewtrial.models.state_space import with_delays
 
+_NO_SLOPE = 1e-9
 _SWINGS = 0.5  # in a code, once it should have settled
 
 
@@ -45,6 +46,14 @@ def _policy_slopes(loop: Loop, directions: Array) -> System:
     return System(
         table[np.ix_(kept, kept)], table[kept, size:], table[np.ix_(codes, kept)], table[codes, size:]
     )
+
+
+def _moved_part(plant: System) -> System:
+    """Without the states that no action reaches. They may drift or grow, but are no part of the loop."""
+    (a, b, c, d), reached = plant, (np.abs(plant.b) > _NO_SLOPE).any(axis=1)
+    for _ in range(len(a)):
+        reached |= (np.abs(a[:, reached]) > _NO_SLOPE).any(axis=1)
+    return System(a[np.ix_(reached, reached)], b[reached], c[:, reached], d) if reached.any() else plant
 
 
 def open_loop(task: Task, policy: Policy) -> OpenLoop:
@@ -85,4 +94,4 @@ def open_loop(task: Task, policy: Policy) -> OpenLoop:
     ] / 1e-6
     controller = _policy_slopes(loop, directions * loop.world.sensors[GAIN])
     plant = System(a, b, np.eye(len(frame.sensed), len(a)), np.zeros((len(frame.sensed), frame.codes)))
-    return OpenLoop(plant, controller, model.period, swings)
+    return OpenLoop(_moved_part(plant), controller, model.period, swings)
