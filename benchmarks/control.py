@@ -19,17 +19,17 @@ from fewtrial.experiments.tables import text_table
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "peers.png"
 PEER_SEEDS = 3
-STEPS_WITHOUT_A_FLOOR = 30_000
+STEPS_WITHOUT_A_FLOOR = 5000
 
 
 def planner_jobs(seeds):
-    """On to ten times the floor's steps, solved or not. A task without a floor has half the seeds, and stops once solved."""
+    """On to ten times the floor's steps, solved or not. A task without a floor has as many seeds as the peers, and stops once solved."""
     return [
         {"learner": "planner", "task": name, "seed": FIRST_SEED + i}
         | {"steps": 10 * task.floor if task.floor else STEPS_WITHOUT_A_FLOOR}
         | {"stop_at": None if task.floor else task.threshold}
         for name, task in TASKS.items()
-        for i in range(seeds if task.floor else seeds // 2)
+        for i in range(seeds if task.floor else min(seeds, PEER_SEEDS))
     ]
 
 

@@ -196,10 +196,9 @@ def test_data_that_cannot_identify_a_plant_and_bad_options_are_named(change, opt
         identify(open_loop(Process(), 200) | change, **options)
 
 
-def test_a_column_that_copies_another_makes_no_mode_that_grows():
-    for seed in range(4):
-        log = open_loop(Process(2, [10]), 300, 10, 0, seed)
-        model = ft.identify(log | {"torque": 0.9 * log["y"]}, state=["torque", "y"], action="u", period=1)
-        assert np.abs(np.linalg.eigvals(model.linearize([0, 0], [0]).A)).max() == pytest.approx(
-            np.exp(-0.1), abs=0.01
-        )
+def test_a_column_that_copies_another_stays_out_of_its_equation():
+    log, box = open_loop(Process(2, [10]), 120, 10, 0), gym.spaces.Box(-9, 9, (2,), np.float64)
+    agent, rows = ft.Planner(box, gym.spaces.Box(-1, 1, (1,)), seed=0), np.c_[0.9 * log["y"], log["y"]]
+    agent.add_experience(rows[:-1], log["u"][:-1, None], np.zeros(119), rows[1:], *np.zeros((2, 119), bool))
+    online = agent._identified(agent.experience, "quick", np.random.default_rng(0))
+    assert online.linearize([0, 0], [0]).A[:2, :2] == pytest.approx(np.exp(-0.1) * np.eye(2), abs=0.01)
