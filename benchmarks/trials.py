@@ -52,9 +52,9 @@ def pi_error(gains, first_seed):
     return np.mean(errors)
 
 
-def tracking_error(seed, memory, first_test=10_000):
+def tracking_error(seed, first_test=10_000):
     env = gym.make("fewtrial/Tanks-v0")
-    agent = planner(env, seed, memory=memory)
+    agent = planner(env, seed)
     ft.train(agent, env, 3000, seed=seed)
     score = ft.evaluate(agent, env, seed=first_test)
     return -score.returns.sum() / score.lengths.sum()
@@ -69,9 +69,8 @@ def main(first_seed=1000):
         )
     gains = minimize(pi_error, [0.1, 0.005, 0.1, 0.6], args=(0,), method="Nelder-Mead", tol=1e-3).x
     print(f"Tanks, PI with gains {gains.round(4)}: {pi_error(gains, 10_000):.3f} cm")
-    for memory in (ft.History(), None):
-        errors = np.round([tracking_error(seed, memory) for seed in seeds], 3)
-        print(f"Tanks, Planner with memory {memory}: median {np.median(errors):.3f} cm {errors}", flush=True)
+    errors = np.round([tracking_error(seed) for seed in seeds], 3)
+    print(f"Tanks, Planner: median {np.median(errors):.3f} cm {errors}", flush=True)
 
 
 if __name__ == "__main__":
