@@ -23,7 +23,7 @@ STEPS_WITHOUT_A_FLOOR = 5000
 
 
 def planner_jobs(seeds):
-    """On to ten times the floor's steps, solved or not. A task without a floor has as many seeds as the peers, and stops once solved."""
+    """On to ten times the floor's steps, solved or not. A task without a floor stops once solved."""
     return [
         {"learner": "planner", "task": name, "seed": FIRST_SEED + i}
         | {"steps": 10 * task.floor if task.floor else STEPS_WITHOUT_A_FLOOR}

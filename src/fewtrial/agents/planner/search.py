@@ -56,7 +56,8 @@ def _judge(objective: Objective, policies: list[Array]) -> Array:
 def _is_keen(objective: Objective, law: Array) -> bool:
     """With switched actions, a race to a goal has a hill for each way of getting there.
 
-    A step saved counts for little in the score. So it is searched more widely and finely, if the law is small enough for that to be cheap.
+    A step saved counts for little in the score. So it is searched more widely and finely, if the law is small
+    enough for that to be cheap.
     """
     return objective.is_race and not objective.continuous and len(law) <= SETTINGS.keen_parameters
 
