@@ -17,6 +17,7 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.columns import Columns, Name, Names
 from fewtrial.logs.record import Record, read
 from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.logs.sampling.smoothing import SMOOTHING
 from fewtrial.options import one_of, real
 from fewtrial.signals import Signal, Signals
 
@@ -107,7 +108,7 @@ def fit(
     if discrete and set(bounds) & set(driven):
         raise ValueError("Discrete actions take the values in the logs, so they have no limits")
 
-    smoothing = 0.0 if discrete else identifying.SMOOTHING
+    smoothing = 0.0 if discrete else SMOOTHING
     record = identifying.sampled(read(logs, columns, period), period, identifying.FOR_CONTROL, smoothing)
     steps, tally = record.steps, record.tally
     applied, width = steps.logged[:, size:], size + len(tracked)

@@ -13,6 +13,7 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs import record as logged
 from fewtrial.logs.columns import Columns, Name, Names
 from fewtrial.logs.sampling.resampling import Steps
+from fewtrial.logs.sampling.smoothing import SMOOTHING
 from fewtrial.models.angles import Embedding
 from fewtrial.models.codes import ActionCodes
 from fewtrial.models.comparison import record_of
@@ -23,7 +24,6 @@ from fewtrial.models.responses import gain_doubts, responses
 from fewtrial.options import optional_seed
 from fewtrial.signals import Signals
 
-SMOOTHING = 0.5  # periods to each side of a row. Any more, and successive steps would share their noise.
 _GLANCE = 32_000  # steps, for a first look
 _CLEAR = 0.1  # the doubt in an effect, as a share of it, up to which a first look is believed
 _FEWEST_COARSE = 200  # steps, for a look at a longer period

@@ -15,7 +15,7 @@ from fewtrial.logs.columns import Columns
 from fewtrial.logs.reading import sources
 from fewtrial.logs.sampling import resampling, segments
 from fewtrial.logs.sampling.resampling import Steps
-from fewtrial.logs.sampling.smoothing import smooth
+from fewtrial.logs.sampling.smoothing import SMOOTHING, smooth
 from fewtrial.logs.tally import Tally
 from fewtrial.options import real
 from fewtrial.signals import Signals
@@ -45,10 +45,10 @@ class Logs:
     rows: int
     tally: Tally
 
-    def resample(self, period: float | None = None, smoothing: float = np.inf) -> Record:
+    def resample(self, period: float | None = None, smoothing: float = SMOOTHING) -> Record:
         """Steps of `period` seconds, by default the logs' own interval.
 
-        `smoothing` is the most periods on each side of a row over which noise is averaged; 0 turns that off.
+        `smoothing` is the periods on each side of a row over which noise is averaged; 0 turns that off.
         Where the time between rows is unknown, `period` counts rows.
         """
         period = (self.signals.period or 1.0) if period is None else real("period", period, 1e-9, 1e9)
@@ -73,7 +73,7 @@ class Logs:
         return Record(signals, Steps.join(parts), action_range, self.rows, tally, self)
 
 
-def load(logs: Any, columns: Columns, period: float | None = None, smoothing: float = np.inf) -> Record:
+def load(logs: Any, columns: Columns, period: float | None = None, smoothing: float = SMOOTHING) -> Record:
     """Read, clean and resample a file, a data frame or a dict of arrays, or a list of them."""
     return read(logs, columns, period).resample(period, smoothing)
 

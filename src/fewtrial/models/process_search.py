@@ -161,7 +161,18 @@ def _neighbours(process: Process, bendable: int) -> Iterator[Process]:
             yield _changed(process, {at(k, GAIN): 0, lead: 0, delay: 0}, fixed=range(at(k, 0), at(k + 1, 0)))
 
 
+def _cancels(process: Process) -> bool:
+    """Is an integrator cancelled by a zero? Such a pair can mimic a drift, and leaves the steady gain to chance."""
+    (stiffness, damping), gains = process.values[[STIFFNESS, DAMPING]], np.abs(process.of_inputs(GAIN))
+    slow = 0.1 * abs(damping)
+    return bool(
+        abs(stiffness) < slow * damping and gains.max() < slow * np.abs(process.of_inputs(LEAD)).max()
+    )
+
+
 def _cost(process: Process) -> float:
+    if _cancels(process):
+        return np.inf
     return process.deviance + PRICE * len(process.free) + INSTABILITY * process.unstable
 
 

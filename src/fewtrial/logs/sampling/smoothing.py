@@ -13,6 +13,7 @@ import numpy as np
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.segments import Segments
 
+SMOOTHING = 0.5  # periods to each side of a row. Any more, and successive steps would share their noise.
 _FEWEST_ROWS = 3.5  # to a period. With fewer, noise cannot be told from the effect of the actions.
 _QUIET = 0.02  # noise below this share of a column's change in one period is left alone
 _EXAMINED = 1_000_000  # rows times the filter's half width, to judge it by
