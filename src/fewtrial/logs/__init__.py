@@ -1,11 +1,9 @@
-"""From recorded logs to a controller, in this order:
+"""From recorded logs to evenly spaced steps, in this order:
 
 1. `columns`: what is asked for.
 2. `reading/`: files and data frames to arrays, in the first log's units.
 3. `cleaning/`: glitches and dead sensors are left out, and angles unwrapped.
 4. `sampling/`: unbroken runs of rows are smoothed, and resampled to steps of one period.
-5. `thinning`: the few thousand steps that a Planner holds.
-6. `fitting`: the model, the policy and the report.
 
 `record.load` runs 2 to 4.
 """

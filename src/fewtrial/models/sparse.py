@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fewtrial.filters import parabola
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.coordinates import differences
 from fewtrial.models.equations import MEMBERS, Equations, Frame, Hidden, Saturation, Tap
@@ -44,7 +45,7 @@ class Regression:
         rates, hidden = [], []
         for c in structure.rates:
             level = np.r_[0, np.cumsum(self.changes[:-1, c])]
-            smooth = np.convolve(level, _parabola(width), "same")
+            smooth = np.convolve(level, parabola(width), "same")
             i, j = frame.channels[c]
             shift = (smooth - level) * ((record.age >= width) & (record.left >= width))
             if j < 0:
@@ -215,9 +216,3 @@ def first_order(frame: Frame, record: Record, rng: np.random.Generator) -> Equat
         )
         entries |= {(c, term): each for term, each in zip(terms, best[:, None] + draws, strict=True)}
     return replace(regression.bare, process=noise / 2, sensors=noise / 4).with_entries(entries)
-
-
-def _parabola(half: int) -> Array:
-    """Savitzky and Golay's weights, which smooth without delay and keep a cubic as it is."""
-    weights = 3 * half**2 + 3 * half - 1 - 5 * np.arange(-half, half + 1.0) ** 2
-    return weights / weights.sum()

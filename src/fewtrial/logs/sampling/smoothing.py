@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewtrial.filters import parabola
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.logs.sampling.segments import Segments
 
@@ -34,7 +35,7 @@ def smooth(log: Segments, period: float, angles: Mapping[int, float], width: flo
     change, size = _spread(x[at + stride] - x[at]), _spread(x[at] - np.median(x[at], axis=0))
     size[list(angles)] = np.minimum(size[list(angles)], np.array([*angles.values()]) / (2 * np.pi))
     some = at[:: 1 + len(at) * half // _EXAMINED]
-    removed = _spread(x[some] - _weights(half) @ x[some[:, None] + np.arange(-half, half + 1)])
+    removed = _spread(x[some] - parabola(half) @ x[some[:, None] + np.arange(-half, half + 1)])
     if np.all(noise <= _QUIET * change) or np.any(removed > np.hypot(1.3 * noise, _DISTORTION * size)):
         return log
     time, state, action = log.time.copy(), log.state.copy(order="F"), log.action.copy(order="F")
@@ -47,11 +48,6 @@ def _spread(rows: Array) -> Array:
     """Each column's root mean square, with the wildest values, which may be glitches, reined in."""
     squares = rows**2
     return np.sqrt(np.minimum(squares, np.quantile(squares, 0.99, axis=0)).mean(axis=0))
-
-
-def _weights(half: int) -> Array:
-    weights = 3 * half**2 + 3 * half - 1 - 5 * np.arange(-half, half + 1.0) ** 2
-    return weights / weights.sum()
 
 
 def _inside(log: Segments, half: int) -> Array:
@@ -68,6 +64,6 @@ def _removed(log: Segments, values: Array, half: int) -> Array:
     from scipy.signal import oaconvolve
 
     offsets = values - values[0]
-    offsets -= (oaconvolve if half > _DIRECT else np.convolve)(offsets, _weights(half), mode="same")
+    offsets -= (oaconvolve if half > _DIRECT else np.convolve)(offsets, parabola(half), mode="same")
     offsets *= _inside(log, half)
     return offsets
