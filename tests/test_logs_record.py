@@ -45,7 +45,8 @@ def test_logs_are_brought_to_the_units_of_the_first():
         "u (rad/s)",
     ]
     first, second = (record.steps.take(run) for run in record.steps.runs())
-    assert second.logged == pytest.approx(first.logged)
+    assert second.logged_state == pytest.approx(first.logged_state)
+    assert second.logged_action == pytest.approx(first.logged_action)
 
 
 def test_units_that_do_not_convert_are_refused_and_missing_ones_are_a_warning():

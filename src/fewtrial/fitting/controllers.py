@@ -111,7 +111,7 @@ def fit(
     smoothing = 0.0 if discrete else SMOOTHING
     record = identifying.sampled(read(logs, columns, period), period, identifying.FOR_CONTROL, smoothing)
     steps, tally = record.steps, record.tally
-    applied, width = steps.logged[:, size:], size + len(tracked)
+    applied, width = steps.logged_action, size + len(tracked)
     agent = Planner(
         gym.spaces.Box(-np.inf, np.inf, (width,), np.float64),
         actions.discrete(applied, driven)

@@ -19,7 +19,7 @@ _UNKNOWN = 0.5  # doubt in an effect, as a share of it, beyond which it may be n
 
 
 def check_variation(steps: Steps, signals: Signals) -> None:
-    for signal, action in zip(signals.actions, steps.logged[:, steps.state.shape[1] :].T, strict=True):
+    for signal, action in zip(signals.actions, steps.logged_action.T, strict=True):
         if np.ptp(action) == 0:
             raise ValueError(
                 f"The action {signal.name!r} never varies from {action[0]:g}, so its effect cannot be learned. "
@@ -32,11 +32,11 @@ def check_excitation(steps: Steps, signals: Signals) -> list[str]:
 
     This is for plants without lags. With them, even plain feedback shows the effect, as a delayed one.
     """
-    size, cautions = steps.state.shape[1], []
+    cautions = []
     inputs = "the state" + " and the other actions" * (len(signals.actions) > 1)
     advice = "Record again with some random noise added to the action"
     for i, name in enumerate(each.name for each in signals.actions):
-        action, others = steps.logged[:, size + i], np.delete(steps.logged, size + i, axis=1)
+        action, others = steps.logged_action[:, i], np.c_[steps.logged_state, np.delete(steps.logged_action, i, axis=1)]
         surprises = _surprises(action, others, signals.turns, steps.position) if np.ptp(action) else 1.0
         if surprises < _FIXED:
             raise ValueError(

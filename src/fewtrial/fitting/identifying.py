@@ -166,7 +166,7 @@ def modelled(signals: Signals, codes: ActionCodes, steps: Steps, rng: np.random.
     model = _fitted(signals, codes, steps, rng, "thorough")
     equations, embedding, size = model.dynamics, model.embedding, steps.state.shape[1]
     some = slice(None, None, 1 + len(steps.state) // 20_000)
-    spread = 1.48 * np.median(np.abs(steps.logged[some, :size] - steps.state[some]), axis=0)
+    spread = 1.48 * np.median(np.abs(steps.logged_state[some] - steps.state[some]), axis=0)
     removed = np.zeros(embedding.size)
     removed[embedding.column[:size]] = (spread * embedding.radians[:size]) ** 2
     sensors = equations.sensors + (removed / model.coordinates.scale**2)[equations.frame.channels[:, 0]]

@@ -43,7 +43,7 @@ def cleaned(steps: Steps, angles: Turns, tally: Tally) -> Steps:
 
 def unmixed(steps: Steps, tally: Tally) -> Steps:
     """The steps through which a discrete action held, with that action in place of its mean."""
-    held = steps.logged[:, steps.state.shape[1] :]
+    held = steps.logged_action
     mixed = (np.abs(steps.action - held) > _MIXED).any(axis=1)
     if np.sum(~mixed) < FEWEST_STEPS:
         raise ValueError("The discrete action changes within nearly every period; choose a shorter period")
@@ -66,7 +66,7 @@ def standstills(steps: Steps) -> Array:
     if blocks < 3:
         return still
     calm, levels = np.ones(blocks, bool), []
-    for column in steps.logged.T:
+    for column in (*steps.logged_state.T, *steps.logged_action.T):
         table = column[: blocks * STILL_STEPS].reshape(blocks, STILL_STEPS)
         some = table[:: 1 + blocks // 4000]
         span, noise = np.ptp(np.quantile(some, [0.0005, 0.9995])), 0.6 * np.median(np.abs(np.diff(some, 2)))

@@ -14,7 +14,7 @@ from fewtrial.logs.reading import header, layout
 from fewtrial.logs.reading.layout import Layout
 from fewtrial.logs.reading.tables import Table, require_memory
 
-_BLOCK = 2**23  # characters at once: little memory, and a prompt answer to Ctrl-C
+_BLOCK = 2**21  # characters at once: little memory, and a prompt answer to Ctrl-C
 _TOP = 300  # lines that show the layout
 _LINE = pl.col("line")
 # As the serial monitors of Arduino, PlatformIO and others put it before each line.

@@ -24,7 +24,8 @@ class Steps(NamedTuple):
     begins_episode: Array
     position: Array  # rises by 1 from a step to the next one of the same run, and by more across a break
     rows: Array  # how many rows of the log each step stands for
-    logged: Array  # the state and action of the row on which the step began, untouched
+    logged_state: Array  # of the row on which the step began, untouched
+    logged_action: Array
 
     def take(self, which: Array) -> "Steps":
         return Steps(*(column[which] for column in self))
@@ -53,41 +54,51 @@ def resample(raw: Segments, log: Segments, period: float) -> Steps:
 
     An action holds from its row until the next.
     """
-    grid, segment = _grid(raw, log, period)
+    grid, segment, on_rows = _grid(raw, log, period)
     inner = segment[1:] == segment[:-1]
-    begin = np.flatnonzero(inner)
-    opens, closes = np.r_[True, ~inner][begin], np.r_[~inner, True][1:][begin]
+    position = np.flatnonzero(inner)
+    begin, end = _evenly(position), _evenly(position + 1)
+    opens, closes = np.r_[True, ~inner][begin], np.r_[~inner, True][end]
     failed, begins_episode = closes & log.fails[segment[begin]], opens & log.begins_episode[segment[begin]]
     del segment
-    slack = 1e-3 * log.interval
-    row = (np.searchsorted(log.time, grid + slack, side="right") - 1).astype(np.int32)
-    start, rows = row[begin], np.diff(row)[begin]
-    within_row = rows + (grid > log.time[row] + slack)[1:][begin] <= 1
+    if on_rows:
+        row, grid, overhang = grid, log.time[_evenly(grid)], False
+        states = log.state[_evenly(row)]
+    else:
+        slack = 1e-3 * log.interval
+        row = np.searchsorted(log.time, grid + slack, side="right") - 1
+        overhang = (grid > log.time[row] + slack)[end]
+        states = np.empty((log.state.shape[1], len(grid))).T
+        for values, column in zip(states.T, log.state.T, strict=True):
+            values[:] = np.interp(grid, log.time, column)
+    start, rows = _evenly(row[begin]), row[end] - row[begin]
+    within_row = rows <= 1 - overhang
 
     def mean(held: Array) -> Array:
-        """Over each step, of a value that is `held[i]` from row i to row i + 1."""
+        """Over each step, of values that are `held[i]` from row i to row i + 1."""
         if within_row.all():
             return held[start]
+        if held.ndim > 1:  # column by column, since copies of whole tables would double a long log's memory
+            return np.array([mean(column) for column in held.T]).T
         area = np.interp(grid, log.time, np.r_[0, np.cumsum((held - held[0]) * np.diff(log.time))])
         return np.where(within_row, held[start], held[0] + np.diff(area)[begin] / np.diff(grid)[begin])
 
-    action = np.array([mean(column[:-1]) for column in log.action.T]).T
-    reward = np.zeros(len(begin)) if log.reward is None else mean(log.reward[1:])
-    # Column by column, since temporary copies of whole tables would double the memory of a long log.
-    size = log.state.shape[1]
-    state, following, logged = (
-        np.empty((width, len(begin))).T for width in (size, size, size + action.shape[1])
+    action, reward = mean(log.action[:-1]), np.zeros(len(rows)) if log.reward is None else mean(log.reward[1:])
+    rows += closes
+    return Steps(
+        states[begin], action, states[end], reward, failed, begins_episode, position, rows, raw.state[start], raw.action[start]
     )
-    for j, column in enumerate(log.state.T):
-        values = np.interp(grid, log.time, column)
-        state[:, j], following[:, j] = values[:-1][inner], values[1:][inner]
-    for j, column in enumerate((*raw.state.T, *raw.action.T)):
-        logged[:, j] = column[start]
-    return Steps(state, action, following, reward, failed, begins_episode, begin, rows + closes, logged)
 
 
-def _grid(raw: Segments, log: Segments, period: float) -> tuple[Array, Array]:
-    """The times at which steps begin and end, and the segment of each.
+def _evenly(rows: Array) -> Array | slice:
+    """Rising rows as a slice if they are evenly spaced, so that a long, unbroken log is not copied."""
+    if len(rows) < 2 or (step := rows[1] - rows[0]) < 1 or rows[-1] - rows[0] != step * (len(rows) - 1):
+        return rows
+    return slice(rows[0], rows[-1] + 1, step) if np.all(np.diff(rows) == step) else rows
+
+
+def _grid(raw: Segments, log: Segments, period: float) -> tuple[Array, Array, bool]:
+    """The times or rows at which steps begin and end, the segment of each, and whether they are rows.
 
     Where a period is a whole number of rows, steps begin on rows, however the two clocks drift, and on those
     rows where the action changes: in between, they would blend actions that were applied one after the other.
@@ -105,9 +116,13 @@ def _grid(raw: Segments, log: Segments, period: float) -> tuple[Array, Array]:
     counts = np.floor((last - np.where(log.fails, first, origin)) / spacing + 1e-6).astype(int).clip(0)
     origin = np.where(log.fails, last - counts * spacing, origin)
     segment = np.repeat(np.arange(len(counts)), counts + 1)
-    index = np.arange(len(segment)) - (np.cumsum(counts + 1) - counts - 1)[segment]
-    grid = np.clip(origin[segment] + index * spacing, first[segment], last[segment])
-    return log.time[grid] if on_rows else grid, segment
+    starts, grid = np.cumsum(counts + 1) - counts - 1, np.arange(len(segment), dtype=origin.dtype)
+    grid -= np.repeat(starts, counts + 1)
+    grid *= spacing
+    grid += np.repeat(origin, counts + 1)
+    for ends in (starts, starts + counts):
+        grid[ends] = np.clip(grid[ends], first, last)
+    return grid, segment, on_rows
 
 
 def _phases(log: Segments, stride: int) -> Array:
