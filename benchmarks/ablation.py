@@ -35,7 +35,6 @@ PARTS = {
     "mixed starts": (SETTINGS, "start_kinds", ("real", "real", "rewarding", *["visited"] * 3)),
     "rewarding starts": (SETTINGS, "start_kinds", ("real", "real", "visited", "visited", "mixed", "mixed")),
     "fresh runs": (SETTINGS, "fresh_runs", 0),
-    "keen races": (SETTINGS, "keen_parameters", 0),
     "products": (sparse, "ROUNDS", 1),
     "whole curves": (regression, "CURVE", 0.0),
     "local terms": (sparse, "Basis", _without_gates),

@@ -7,6 +7,7 @@ from fewtrial.models.record import Record
 from fewtrial.models.sparse import Regression, Structure
 
 UNEXPLAINED = 0.1  # the share of a channel's motion that may be left without looking further
+_COASTS = 0.3  # the squared change of the changes, over the squared changes
 _DELAY_GAIN = 0.7  # a delay is tried if it leaves less than this share of the squared error
 
 
@@ -40,6 +41,18 @@ def unexplained(regression: Regression, keen: bool = False) -> list[int]:
                 axis=0
             )
     return regression.frame.sensed[found].tolist()
+
+
+def swinging(regression: Regression) -> list[int]:
+    """The channels that coast, if an angle does so whose velocity no column shows.
+
+    Along a few swings, many terms can mimic the rates that such a mechanism needs, and leave nothing unexplained.
+    """
+    frame, changes = regression.frame, regression.changes[regression.usable]
+    changes = (changes[1::2] + changes[:-1:2])[:, frame.sensed]
+    coasting = frame.sensed[(np.diff(changes, axis=0) ** 2).sum(axis=0) < _COASTS * (changes**2).sum(axis=0)]
+    angles = {c for c in coasting.tolist() if frame.channels[c, 1] >= 0}
+    return coasting.tolist() if angles and angles - velocities(regression) else []
 
 
 def moves(record: Record) -> float:

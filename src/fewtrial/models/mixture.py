@@ -16,7 +16,7 @@ _PRIOR = 0.25  # the variance of a component with a single state
 _MOST_ROWS = 4000
 
 
-def _gaps(z: Array, means: Array) -> Array:
+def gaps(z: Array, means: Array) -> Array:
     """(rows, components): squared distances."""
     return (z**2).sum(axis=1)[:, None] - 2 * z @ means.T + (means**2).sum(axis=1)
 
@@ -32,10 +32,10 @@ class Coverage:
         """No value of the `free` columns counts as novel."""
         size, z = z.shape[1], z[rng.permutation(len(z))[:_MOST_ROWS]] * ~free
         means = z[:1]
-        while len(means) < COMPONENTS and (gaps := _gaps(z, means).min(axis=1)).max() > _APART * size:
-            means = np.vstack([means, z[gaps.argmax()]])  # the farthest state, so that rare regions get one
+        while len(means) < COMPONENTS and (far := gaps(z, means).min(axis=1)).max() > _APART * size:
+            means = np.vstack([means, z[far.argmax()]])  # the farthest state, so that rare regions get one
         for _ in range(3):
-            nearest = _gaps(z, means).argmin(axis=1)
+            nearest = gaps(z, means).argmin(axis=1)
             groups = [z[nearest == k] for k in np.unique(nearest)]
             means = np.array([each.mean(axis=0) for each in groups])
         scatters = [

@@ -85,9 +85,10 @@ class Selection:
         """
         frame, long = self._frame, np.diff(self._record.bounds).max() >= SETTINGS.fewest_for_lags
         missing = lags.unexplained(self._static, keen=lagging or self._thorough) if long else []
-        suspect = long and bool(missing or lagging or self._thorough)
+        swinging = lags.swinging(self._static) if long and frame.has_angles else []
+        suspect = long and bool(missing or swinging or lagging or self._thorough)
         mechanical = lags.velocities(self._static) if suspect else set()
-        structures = [Structure(), *self._structures(missing, mechanical)]
+        structures = [Structure(), *self._structures(missing, swinging, mechanical)]
         processes = (
             suspect and not (frame.has_angles or mechanical) and len(frame.sensed) <= SETTINGS.most_processes
         )
@@ -122,12 +123,12 @@ class Selection:
     def _is_sound(self, equations: Equations) -> bool:
         return not (self._stable and diverges(equations, self._record))
 
-    def _structures(self, missing: list[int], mechanical: set[int]) -> list[Structure]:
+    def _structures(self, missing: list[int], swinging: list[int], mechanical: set[int]) -> list[Structure]:
         structures, longest = [], longest_delay(self._short)
         if missing and (delays := lags.best_delays(self._static, missing, longest)):
             structures.append(Structure(delays))
             missing = lags.unexplained(Regression(self._frame, self._short, structures[0]))
-        if missing := [c for c in missing if c not in mechanical]:
+        if missing := sorted({*missing, *swinging} - mechanical):
             structures += lags.rate_structures(self._static, missing, longest)
         return structures
 

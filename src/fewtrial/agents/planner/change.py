@@ -7,6 +7,7 @@ from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.coordinates import differences
 from fewtrial.models.linear import changes
+from fewtrial.models.mixture import gaps
 from fewtrial.models.model import Model
 from fewtrial.models.record import Record
 from fewtrial.models.running import Runner
@@ -38,7 +39,8 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
     record = model.standardised(experience.take(slice(skipped, None)).record(model.embedding.size))
     equations, frame, rows = model.dynamics, model.dynamics.frame, record.steps
     known = len(rows) - new
-    if known < SETTINGS.known_steps or new <= 0 or not equations.used_taps:
+    young = max(SETTINGS.known_steps, SETTINGS.steps_per_term * len(equations.entries) * (not equations.is_linear))
+    if known < young or new <= 0 or not equations.used_taps:
         return None
     errors, z = np.abs(_errors(model, record)), record.measured
     motion = np.abs(differences(frame.channels[frame.sensed], z[rows + 1], z[rows]))[:known].mean(axis=0)
@@ -49,7 +51,10 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
         # A filter explains even a reversed gain as a load, but as one larger than the actuator could answer.
         sizes = np.abs(model.states(record)[rows][:, loads])
         surprised |= (sizes > np.maximum(1.0, 2 * sizes[:known].max(axis=0))).any(axis=1)
-    counted = np.ones(len(rows), bool) if equations.is_linear else frame.coverage.novelty(z[rows]) < 1
+    counted = np.ones(len(rows), bool)
+    if not equations.is_linear and surprised[known:].sum() > SETTINGS.surprises:
+        states = np.delete(model.states(record)[rows], loads, axis=1)
+        counted[known:] = gaps(states[known:], states[:known]).min(axis=1) < SETTINGS.revisit**2
     # Page's test, from the end: the point from which surprises most exceed their allowance.
     excess = np.cumsum(((surprised - SETTINGS.surprising_share) * counted)[::-1])[
         : min(2 * new, len(rows) - SETTINGS.known_steps)

@@ -64,7 +64,9 @@ class Objective:
         if kind == "rewarding":
             return rng.choice(task.states[task.rewards >= np.quantile(task.rewards, 0.7)], _POOL)
         real = rng.choice(task.starts, _POOL)
-        real[:, : equations.size] += SETTINGS.jitter * rng.standard_normal((_POOL, equations.size))
+        varies = (np.ptp(task.starts[:, : equations.size], axis=0) > 0) | (len(task.starts) == 1)
+        jitter = SETTINGS.jitter + varies * SETTINGS.unseen_starts / len(task.starts)
+        real[:, : equations.size] += jitter * rng.standard_normal((_POOL, equations.size))
         if kind == "real":
             return real
         rarity = 1.0 / crowds(task.states[:, : equations.size], rng)

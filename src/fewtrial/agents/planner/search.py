@@ -39,7 +39,8 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
     if incumbent.any():
         step = SETTINGS.first_step * max(0.3, np.sqrt((incumbent**2).mean()))
         finalists.append(_evolve(objective, Evolution(incumbent, step, rng), trial, effort))
-    for _ in range(_fresh_runs(objective, incumbent, effort) or 2 - len(finalists)):
+    fresh = min(RIVALS - 2, SETTINGS.fresh_runs * max(1, round(np.sqrt(effort))))
+    for _ in range(fresh or 2 - len(finalists)):
         if len(finalists) > 1 and _suffices(objective, finalists[-1]):
             break
         finalists.append(
@@ -51,20 +52,6 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
 def _judge(objective: Objective, policies: list[Array]) -> Array:
     """Scores on starts that no search has seen."""
     return objective.compare(np.array(policies), *objective.draw(2 * SETTINGS.trial_starts))
-
-
-def _is_keen(objective: Objective, law: Array) -> bool:
-    """With switched actions, a race to a goal has a hill for each way of getting there.
-
-    A step saved counts for little in the score. So it is searched more widely and finely, if the law is small
-    enough for that to be cheap.
-    """
-    return objective.is_race and not objective.continuous and len(law) <= SETTINGS.keen_parameters
-
-
-def _fresh_runs(objective: Objective, law: Array, effort: float) -> int:
-    runs = SETTINGS.fresh_runs * (1 + _is_keen(objective, law))
-    return min(RIVALS - 2, runs * max(1, round(np.sqrt(effort))))
 
 
 def _suffices(objective: Objective, policy: Array) -> bool:
@@ -82,7 +69,7 @@ def _evolve(objective: Objective, evolution: Evolution, trial: tuple[Array, Arra
         scores = objective.compare(np.array(means), *trial)
         if scores.max() > highest:
             best, highest = means[scores.argmax()], scores.max()
-        if highest > mark + SETTINGS.progress / effort * (0.5 if _is_keen(objective, best) else 1):
+        if highest > mark + SETTINGS.progress / effort:
             mark, marked_at = highest, generation
         if generation - marked_at >= max(SETTINGS.patience * len(best) * effort, marked_at / 2):
             break

@@ -18,6 +18,7 @@ class Settings:
     decay: float = 1e-4  # against large parameters
     start_kinds: tuple[str, ...] = ("real", "real", "rewarding", "visited", "mixed", "mixed")
     jitter: float = 0.05  # of real starts
+    unseen_starts: float = 0.5  # more of it, divided by their number: a few say little of where the next will be
     # With perfect sensors a search would raise its gains to the edge of stability, where the real plant chatters.
     least_noise: float = 0.01
 
@@ -28,7 +29,6 @@ class Settings:
     patience: float = 0.5  # generations without progress, for each parameter
     trial_starts: int = 96
     first_step: float = 0.3
-    keen_parameters: int = 40  # up to which a race to a goal gets twice the runs, and finer ones
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
@@ -44,6 +44,8 @@ class Settings:
 
     # A changed plant.
     known_steps: int = 250  # before which a model is too young for its errors to mean that
+    steps_per_term: int = 15  # the same for a nonlinear one, whose many terms fit its own steps too well
+    revisit: float = 0.4  # standard units from a known state, within which a nonlinear model should still hold
     surprise: float = 3.0  # times the error that four in five known steps stay below
     surprising_share: float = 0.25  # of the steps, that may be surprises
     surprises: float = 15.0  # beyond that share, besides one for each step of dead time
