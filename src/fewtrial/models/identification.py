@@ -38,8 +38,8 @@ def _frame(
     embedding, ends = Embedding(signals), np.array([z.min(axis=0), z.max(axis=0)])
     outward = np.array([[-1.0], [1.0]])
     box = np.where(coordinates.in_angle, outward, ends + MARGIN * outward * np.ptp(ends, axis=0))
-    piled = np.array([_is_stop(z, end) for end in ends]) & ~coordinates.in_angle
     roles = np.repeat([each.role for each in signals.observations], 1 + embedding.is_angle)
+    piled = np.array([_is_stop(z, end) for end in ends]) & ~coordinates.in_angle & (roles == "measured")
     return Frame(
         channels=coordinates.channels,
         sensed=np.flatnonzero(roles[coordinates.channels[:, 0]] == "measured"),

@@ -5,6 +5,8 @@ import numpy as np
 from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner import exploration, gated, search
 from fewtrial.agents.planner.exploration import Excitation
+from fewtrial.agents.planner.loops import pid
+from fewtrial.agents.planner.loops.pairing import paired
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
 from fewtrial.agents.planner.loops.regulator import Regulator
 from fewtrial.agents.planner.loops.scenarios import Bench
@@ -103,6 +105,9 @@ class Improvement:
         point = OperatingPoint(self._task)
         regulator, bench = Regulator(point), Bench(point, self._whole, self._rng)
         caution, excitation = exploration.for_loop(point, self._stage.age, self._rest, self._whole)
+        if self._task.aim.track and self._stage.age >= SETTINGS.open_loop_steps and point.is_resonant:
+            rival = pid.Search(bench, paired(point), self._rng).rough_travel()
+            bench.most_travel = SETTINGS.over_pid * rival / max(self._task.aim.smoothness, 1e-6) + 1e-4
         rounds = 2 if self._stage.effort < 1 else 4 if self._stage.effort < 2 else 6
         feedback, observer, cost = tuned(regulator, bench, self._scaling, caution.best(), rounds)
         present = self._present

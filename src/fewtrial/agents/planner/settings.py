@@ -36,6 +36,8 @@ class Settings:
     # The regulator's objective.
     travel: float = 0.02  # twice the actuator's travel must buy 1.4% less error
     wear: float = 1.5  # and each 1% of its range, travelled at every step, 3% less
+    # A PID must stay below a resonance. A regulator can drive through one, but only with the actuator's life.
+    over_pid: float = 2.0  # so there it may travel only this many times as far
     gain_margin: float = 1.9  # the loop must settle with the plant's gain this much higher
     delay_margin: float = 0.3  # or with this share more dead time
     least_loop_noise: float = 0.002

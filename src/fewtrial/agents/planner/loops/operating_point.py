@@ -114,6 +114,12 @@ class OperatingPoint:
             state, inputs = _nearer_to_rest(equations, state, inputs, free, member)
         return state, inputs
 
+    @property
+    def is_resonant(self) -> bool:
+        """Has it a mode with a damping ratio below about 0.3?"""
+        poles = 1 + np.linalg.eigvals(self.slopes.by_state[np.ix_(self.moving, self.moving)])
+        return bool(np.any((poles.imag > 1e-6) & (np.abs(poles) > np.exp(-0.3 * np.angle(poles))) & (poles.real > 0)))
+
     @cached_property
     def gains(self) -> Array:
         """(frequencies, sensed channels, codes): the size of each response, or of any at a higher frequency."""

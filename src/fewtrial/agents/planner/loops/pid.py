@@ -127,19 +127,23 @@ class Search:
         policy = self.policy(knobs, plain)
         return self._bench.costs(policy)
 
-    def _climb(self, weight: float, plain: bool) -> tuple[float, Array]:
+    def _climb(self, weight: float, plain: bool, effort: float = 1.0) -> tuple[float, Array]:
         """The least cost that one run finds, and its knobs."""
         knobs = self._guesses()
         knobs[..., _WEIGHT] = 2 * weight - 1
         found = [(costs := self._costs(knobs, plain), knobs)]
         evolution = Evolution(knobs[costs.argmin()].ravel(), 0.6, self._rng)
-        wanted = min(_GENERATIONS * len(self._pairs), _MOST_GENERATIONS)
+        wanted = round(effort * min(_GENERATIONS * len(self._pairs), _MOST_GENERATIONS))
         for _ in range(min(wanted, _MOST_STEPS // self._bench.span)):
             knobs = evolution.ask().reshape(-1, *knobs.shape[1:])
             found.append((costs := self._costs(knobs, plain), knobs))
             evolution.tell(-costs)
         costs, knobs = map(np.concatenate, zip(*found, strict=True))
         return costs.min(), knobs[costs.argmin()]
+
+    def rough_travel(self) -> float:
+        """How far a PID that was tuned in a hurry moves the actuator."""
+        return float(self._bench.figures(self.policy(self._climb(0.6, False, 0.2)[1][None], False))[1][0])
 
     def best(self, plain: bool) -> Tuning:
         # A low weight and a high one suit quite different gains, so each has a run if there is time.

@@ -41,6 +41,7 @@ class Bench:
         self.ends = np.array([[each.low, each.high] for each in point.targets]).T
         self._rests: dict[tuple[bytes, int], Array] = {}
         self._rng, self._whole = rng, whole
+        self.most_travel = np.inf
         self.usual, self.strains = self._usual(), self._strains()
 
     def levels(self, share: Array | float) -> Array:
@@ -178,5 +179,6 @@ class Bench:
         unrest = np.log(np.clip(self.unrest(policy) / 0.6, 1, 5))
         charge = SETTINGS.travel * np.log(travel + 0.1 / self.span) + SETTINGS.wear * travel
         costs = np.log(error + 1e-6) + self.point.task.aim.smoothness * charge
+        costs += np.log(np.maximum(travel / self.most_travel, 1))
         costs += 0.5 * unrest.max(axis=0) + 0.5 * unrest.mean(axis=0) + 10 * np.minimum(breach, 0.1)
         return np.nan_to_num(costs, nan=1e9)[: policy.weights.shape[1]]
