@@ -70,12 +70,10 @@ class Agent(Columns, Journaled, ABC):
         if memory is not None and not isinstance(memory, Memory):
             raise TypeError(f"memory must be ft.History(...) or ft.Reservoir(...), not {memory!r}")
         self.memory = memory.with_defaults(self._default_history) if isinstance(memory, History) else memory
-        self.layout = (self.memory or History()).allocate(self.radians, self.actions, self.seed)
         self.options: dict[str, Any] = {"seed": self.seed}
         if self.memory:
             self.options["memory"] = self.memory.to_json()
-        if turns := self.signals.turns:
-            self.options["angles"] = self.angles if set(turns.values()) == {math.tau} else turns
+        self._lay_out()
         self.notes: dict[str, Any] = {}
         self.journal = blank_journal(self.observations.size, self.actions.size, self.layout.lags)
         self._controller, self._predictor = Controller(self), Controller(self)
@@ -259,6 +257,20 @@ class Agent(Columns, Journaled, ABC):
         if self.journal.counts.item(OPEN):
             self._cut_episode()
             self.journal.counts[OPEN] = 0
+
+    def _take_as_angles(self, columns: list[int]) -> None:
+        """Lay the features out anew, with these columns as angles in radians. The learner must follow suit."""
+        self.radians[columns], self.angles = 1.0, sorted(self.angles + columns)
+        self.signals = self.signals.changed(columns, turn=math.tau)
+        self._lay_out()
+        self._next = (self._next[0], np.zeros(self.layout.feature_size))
+        for controller in (self._controller, self._predictor):
+            controller.follow_layout()
+
+    def _lay_out(self) -> None:
+        self.layout = (self.memory or History()).allocate(self.radians.copy(), self.actions, self.seed)
+        if turns := self.signals.turns:
+            self.options["angles"] = self.angles if set(turns.values()) == {math.tau} else turns
 
     def _unlearn(self) -> None:
         """Put the learner, the memory and the screen back to how they were built."""

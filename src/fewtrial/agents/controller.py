@@ -49,10 +49,18 @@ class Controller:
     def compile(self) -> None:
         """Compile now, so that the first `act` is as quick as the rest."""
         agent = self._agent
+        self.follow_layout()
         self._call = bind(agent.kernels["act"], self.context, agent.layout.state, agent.state, rest=(True,))
         if agent.signals.columns("setpoint"):
             self._call = partial(self._minding_setpoints, self._call)
         self._bound_state = agent.state
+
+    def follow_layout(self) -> None:
+        """Make room for the features of any angles that the agent has found since."""
+        context, size = self.context, self._agent.layout.feature_size
+        if len(context.features) != size:
+            trail = np.r_[context.trail[: context.tape_start], np.zeros(self._agent.tape_size)]
+            self.context = context._replace(trail=trail, features=np.zeros(size))
 
     def _minding_setpoints(self, call: Callable[[bool], int], explore: bool) -> int:
         """Exploring is how a new setpoint comes to be known, so that draws no warning."""

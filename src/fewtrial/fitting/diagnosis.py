@@ -36,7 +36,10 @@ def check_excitation(steps: Steps, signals: Signals) -> list[str]:
     inputs = "the state" + " and the other actions" * (len(signals.actions) > 1)
     advice = "Record again with some random noise added to the action"
     for i, name in enumerate(each.name for each in signals.actions):
-        action, others = steps.logged_action[:, i], np.c_[steps.logged_state, np.delete(steps.logged_action, i, axis=1)]
+        action, others = (
+            steps.logged_action[:, i],
+            np.c_[steps.logged_state, np.delete(steps.logged_action, i, axis=1)],
+        )
         surprises = _surprises(action, others, signals.turns, steps.position) if np.ptp(action) else 1.0
         if surprises < _FIXED:
             raise ValueError(

@@ -16,6 +16,7 @@ from fewtrial.models.codes import ActionCodes
 from fewtrial.models.comparison import Comparison, compare
 from fewtrial.models.coordinates import Coordinates
 from fewtrial.models.equations import Equations
+from fewtrial.models.flexible import Flexible, free_runs
 from fewtrial.models.record import Record
 from fewtrial.models.running import Runner
 from fewtrial.models.soundness import check_model
@@ -63,7 +64,8 @@ class Model:
 
     Attributes:
         signals: Each column's name, unit and role, and the period.
-        steps: How many it was fitted to.
+        steps: How many its equations were fitted to.
+        flexible: Networks for what those cannot explain, if a Planner has grown any.
     """
 
     signals: Signals
@@ -73,6 +75,7 @@ class Model:
     habit: Habit
     steps: int
     evidence: Evidence | None
+    flexible: Flexible | None = None
 
     @property
     def period(self) -> float | None:
@@ -185,14 +188,21 @@ class Model:
     def continuation(self, record: Record, known: int) -> Trajectory:
         """The rows of a one-run record from `known` on, of which only the inputs and the given columns are read."""
         runner, frame = Runner(self.dynamics, record), self.dynamics.frame
-        paths = runner.paths(record.left * (record.age == known - 1), self.dynamics.members.T)
+        if self.flexible:
+            first, codes = (
+                self.coordinates.restore(record.measured[known - 1]),
+                record.inputs[known - 1 : -1, : frame.codes],
+            )
+            paths = self.coordinates.standardise(free_runs(self, first, codes).mT).mT
+        else:
+            paths = runner.paths(record.left * (record.age == known - 1), self.dynamics.members.T)
         outside = np.delete(frame.channels[:, 0], frame.sensed)
         paths[:, outside] = record.measured[known:, outside, None]
         mean, others = self.observations(paths[..., 0]), paths.shape[2] - 1
         doubt = np.zeros_like(mean)
         for member in range(1, 1 + others):
             doubt += self.embedding.difference(self.observations(paths[..., member]), mean) ** 2 / others
-        noise = self.by_column(np.sqrt(runner.noise_ahead(known, len(paths))))
+        noise = 0 if self.flexible else self.by_column(np.sqrt(runner.noise_ahead(known, len(paths))))
         visited = np.vstack([record.measured[known - 1], paths[:-1, : frame.features, 0]])
         surprise = self.habit.surprise(visited, record.inputs[known - 1 : -1, : frame.codes])
         novelty = np.maximum(frame.coverage.novelty(visited), surprise)

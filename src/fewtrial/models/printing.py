@@ -29,6 +29,12 @@ def describe(model: "Model") -> str:
     hidden = range(len(frame.channels), len(names.channels))
     lines += [_equation(names, c) for c in (*frame.sensed, *hidden) if names.channels[c][0]]
     lines += names.notes
+    if model.flexible:
+        chosen = model.flexible.chosen(model)
+        if grown := [names.channels[c][0] for c in frame.sensed if chosen[frame.channels[c, 0]]]:
+            lines.append(
+                textwrap.fill(f"Networks take the place of the equations for {', '.join(grown)}.", 110)
+            )
     if len(frame.sensed) <= _MOST_LOOPS and not frame.has_angles:
         doubts, found = gain_doubts(model), responses(Slopes.typical(equations), _UNSEEN * model.steps)
         if found and not equations.is_linear:

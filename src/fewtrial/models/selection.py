@@ -113,7 +113,11 @@ class Selection:
         # A free run on held-out rows of the same step says little about other steps. There, few parameters must win.
         handicap = SETTINGS.handicap / lags.moves(self._record) + SETTINGS.luck / len(self.turns) ** 0.5
         ranked = sorted(process + candidates, key=lambda each: each.cost + handicap * (each not in process))
-        close = process and ranked[0] not in process and ranked[0].cost + handicap > process[0].cost - SETTINGS.luck
+        close = (
+            process
+            and ranked[0] not in process
+            and ranked[0].cost + handicap > process[0].cost - SETTINGS.luck
+        )
         if close and len(self.turns) == 1 and not self._thorough:  # a load may have spoiled that one quarter
             self._numbers = [0, 2, 3]
             del self.turns

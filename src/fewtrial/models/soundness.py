@@ -19,6 +19,8 @@ def check_model(model: "Model") -> None:
     _check_shapes(model)
     _check_columns(model)
     _check_ranges(model)
+    if model.flexible:
+        model.flexible.check(model.embedding.size, model.codes.size, len(model.dynamics.frame.sensed))
     model.dynamics.frame.coverage.whiteners  # noqa: B018  (refuses a covariance that is none)
 
 

@@ -76,6 +76,8 @@ class Planner(Learner):
     def model(self) -> Model:
         """The model of all the experience so far."""
         counts, last = self.state.counts, self._saved.model
+        if last is not None and self._saved.grown:
+            return replace(last, signals=self.signals)
         if (
             last is not None
             and last.evidence is not None

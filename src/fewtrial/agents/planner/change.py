@@ -39,7 +39,9 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
     record = model.standardised(experience.take(slice(skipped, None)).record(model.embedding.size))
     equations, frame, rows = model.dynamics, model.dynamics.frame, record.steps
     known = len(rows) - new
-    young = max(SETTINGS.known_steps, SETTINGS.steps_per_term * len(equations.entries) * (not equations.is_linear))
+    young = max(
+        SETTINGS.known_steps, SETTINGS.steps_per_term * len(equations.entries) * (not equations.is_linear)
+    )
     if known < young or new <= 0 or not equations.used_taps:
         return None
     errors, z = np.abs(_errors(model, record)), record.measured

@@ -13,7 +13,8 @@ from fewtrial.models.record import Record, varied, wild_rows
 from fewtrial.spaces import numbers, require_finite
 
 CAPACITY = 8192
-KEPT = 6144  # when the table is full
+KEPT = 3 / 4  # of a full table
+LATEST = 1 / 8  # of it, that stay as they are
 STRETCH = 256  # steps that are kept or dropped together, if the plant has lags
 
 
@@ -50,11 +51,11 @@ class Experience(NamedTuple):
             self.continues(features),
         )
 
-    def without_wild(self, features: int) -> "Experience":
-        """Without the transitions that begin or end in a wild reading."""
+    def sound(self, features: int) -> Array | slice:
+        """The transitions that neither begin nor end in a wild reading."""
         record = self.record(features)
         wild = wild_rows(record)
-        return self.take(~(wild[record.steps] | wild[record.steps + 1])) if wild.any() else self
+        return ~(wild[record.steps] | wild[record.steps + 1]) if wild.any() else slice(None)
 
     def kept(self, most: int, stretch: int, seed: Any) -> Array:
         """Which transitions to keep, at most `most`. Starts, terminations and rare states go last."""

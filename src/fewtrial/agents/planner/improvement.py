@@ -6,8 +6,8 @@ from fewtrial.agents.memory import Memory
 from fewtrial.agents.planner import exploration, gated, search
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.loops import pid
-from fewtrial.agents.planner.loops.pairing import paired
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
+from fewtrial.agents.planner.loops.pairing import paired
 from fewtrial.agents.planner.loops.regulator import Regulator
 from fewtrial.agents.planner.loops.scenarios import Bench
 from fewtrial.agents.planner.loops.tuning import regulator_policy, tuned

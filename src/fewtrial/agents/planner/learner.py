@@ -8,10 +8,11 @@ import numpy as np
 
 from fewtrial.agents.base import Angles
 from fewtrial.agents.memory import History, Memory, Reservoir
-from fewtrial.agents.planner import aim, exploration, schedule
+from fewtrial.agents.planner import aim, angles, exploration, schedule, terminations
 from fewtrial.agents.planner.change import first_changed
 from fewtrial.agents.planner.experience import CAPACITY, Experience, recorded_table
 from fewtrial.agents.planner.exploration import Excitation
+from fewtrial.agents.planner.growth import growing
 from fewtrial.agents.planner.improvement import Improvement, untrained
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.storage import Keeper, Learned
@@ -19,6 +20,7 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.agents.planner.tracking import tracked_pairs
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.journal import EARLY_STEPS
 from fewtrial.kernels.planner import agent as planner
 from fewtrial.kernels.planner.agent import BEGUN, IMPROVED_AT, LEVEL, NEXT_IMPROVEMENT, SEEN, STORED
 from fewtrial.kernels.planner.policy import parameter_count
@@ -138,18 +140,20 @@ class Learner(Keeper):
         counts = self.state.counts
         counts[NEXT_IMPROVEMENT] = max(counts[NEXT_IMPROVEMENT], counts[SEEN] + steps)
 
-    def task(self, model: Model) -> Task:
+    def task(self, model: Model, experience: Experience | None = None, whole: bool = False) -> Task:
         """What the agent is after, in a model's coordinates."""
-        return Task(
-            model, self._aim, self._sound_experience(), self.journal.episodes[: self.episodes + 1, LENGTH]
-        )
+        lengths = self.journal.episodes[: self.episodes + 1, LENGTH]
+        return Task(model, self._aim, experience or self._sound_experience(), lengths, whole)
 
     def _require_steps(self, fewest: int) -> None:
         if (stored := self.state.counts[STORED]) < fewest:
             raise ValueError(f"A model needs {fewest} steps of experience; there are {stored}")
 
     def _sound_experience(self) -> Experience:
-        return self.experience.without_wild(Embedding(self.signals).size)
+        experience, longest = self.experience, self.journal.episodes[: self.episodes + 1, LENGTH].max()
+        rows = experience.sound(Embedding(self.signals).size)
+        lengths = np.abs(self.state.transitions[: len(experience.first), planner.TERMINATED])[rows]
+        return terminations.understood(experience.take(rows), lengths, longest, self._aim.termination)
 
     def _identified(
         self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False
@@ -195,6 +199,10 @@ class Learner(Keeper):
         counts, rng = self.state.counts, self._rng()
         seen, new = int(counts[SEEN]), int(counts[SEEN] - counts[IMPROVED_AT])
         with one_thread():
+            if effort is None and self._find_angles(new):
+                new = 0
+            if model is None and (grown := self._growing(new, effort is None, rng)):
+                return self._improve_grown(grown, effort or 1.0, rng)
             since = self._saved.since if model else self._give_way(new)
             experience, age = self._sound_experience(), seen - since
             tracked = self._find_tracking(experience)
@@ -209,7 +217,7 @@ class Learner(Keeper):
                 bool(experience.terminated[-new:].any()),
             )
             improvement = Improvement(
-                self.task(model),
+                self.task(model, experience),
                 self._saved.policy,
                 self.memory,
                 self.actions.integer,
@@ -233,6 +241,92 @@ class Learner(Keeper):
             seen,
             since + schedule.next_improvement(age, self._limited),
         )
+
+    def _growing(self, new: int, scheduled: bool, rng: np.random.Generator) -> Model | None:
+        """The model with its flexible part, if the Planner has grown or is to do so now."""
+        model, age = self._saved.model, int(self.state.counts[SEEN]) - self._saved.since
+        if self._saved.grown is None:
+            able = (
+                scheduled
+                and self._saved.policy.kind == "gated"
+                and not (self.memory or "limits" in self.options)
+            )
+            if model is None or not able or age < growing.SETTINGS.earliest:
+                return None
+            return growing.with_networks(self.task(model, whole=True), new, age, rng)
+        assert model and model.flexible
+        experience, flexible = self._sound_experience(), model.flexible
+        if new:
+            flexible = flexible.compared(
+                model, experience.take(slice(-new - 200, None)).record(model.embedding.size), new
+            )
+        if len(experience.rewards) >= 3 * model.steps:
+            before, model = model, self._identified(experience, "quick", rng)
+            if not np.array_equal(before.coordinates.channels, model.coordinates.channels):
+                flexible = replace(flexible, errors=np.zeros((3, 0)))
+        return replace(model, flexible=flexible)
+
+    def _improve_grown(self, model: Model, effort: float, rng: np.random.Generator) -> None:
+        counts, saved = self.state.counts, self._saved
+        seen = int(counts[SEEN])
+        result = growing.improved(
+            self.task(model, whole=True), saved.grown, saved.policy, seen - saved.since, effort, rng
+        )
+        self._enlarge(growing.SETTINGS.capacity)
+        learned = Learned(result.policy, 0.0, result.model, (), saved.since, grown=result.grown)
+        self._adopt(learned, Excitation(result.noise / (2 if self._codes.categorical else 1)), rng)
+        counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = seen, growing.next_improvement(seen)
+
+    def _find_angles(self, new: int) -> bool:
+        """Take any columns that have shown themselves to be angles as such, and forget the policy if there are."""
+        seen = int(self.state.counts[SEEN])
+        # A reward function expects the angles as they come, and a review of the early steps needs them so.
+        if (
+            not EARLY_STEPS < seen <= SETTINGS.angles_until
+            or self.memory
+            or self._aim.reward
+            or self._aim.track
+            or self._saved.grown
+        ):
+            return False
+        embedding, experience = Embedding(self.signals), self._sound_experience()
+        plain = {
+            int(embedding.column[j]): j
+            for j, each in enumerate(self.signals.observations)
+            if each.role == "measured" and not each.turn and each.low is None and each.high is None
+        }
+        found = angles.wrapping(experience, list(plain))
+        if not found and any(seen - new < step <= seen for step in SETTINGS.angle_looks):
+            # A goal several turns away is not the same as one nearby.
+            free = [i for i, j in plain.items() if j not in self._aim.targets]
+            found = angles.turning(experience, self._codes.encode(experience.actions), free) if free else []
+        features = self.layout.feature_size + len(found)
+        if (
+            not found
+            or features > MAX_FEATURES
+            or parameter_count(features, self._codes.size) > MAX_PARAMETERS
+        ):
+            return False
+        table, stored, before = self.state.transitions, self.experience, embedding
+        self._take_as_angles([plain[i] for i in found])
+        after = Embedding(self.signals)
+        parts = [
+            after.features(before.observations(each)) for each in (stored.features, stored.next_features)
+        ]
+        rows = np.column_stack(
+            [table[: len(parts[0]), : planner.FEATURES], parts[0], stored.actions, parts[1]]
+        )
+        self._replace_state(
+            self._plan(
+                self._saved._replace(policy=untrained(features, self._rest()), model=None, verdict=None),
+                transitions=np.pad(rows, ((0, len(table) - len(rows)), (0, 0))),
+                excitation=np.pad(self.state.excitation, ((0, 0), (0, len(found)))),
+                random=self.state.random,
+                counts=self.state.counts,
+            )
+        )
+        self._examined = None
+        return True
 
     def _give_way(self, new: int) -> int:
         """Drop the steps of a plant that has since changed. Returns the count of steps at the last such change."""
@@ -273,10 +367,20 @@ class Learner(Keeper):
 
     def _reflect(self) -> None:
         counts = self.state.counts
+        if (
+            not counts[BEGUN]
+            and counts[STORED]
+            and self.episodes
+            and not self.journal.episodes[self.episodes, LENGTH]
+        ):
+            last = self.state.transitions[counts[STORED] - 1]
+            last[planner.TERMINATED] = self.journal.episodes[self.episodes - 1, LENGTH] * (
+                1 if last[planner.TERMINATED] > 0 else -1
+            )
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
         seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]
-        news = not counts[BEGUN] and schedule.is_news(
+        news = not (counts[BEGUN] or self._saved.grown) and schedule.is_news(
             seen - counts[IMPROVED_AT], seen - self._saved.since, returns
         )
         if news or seen >= counts[NEXT_IMPROVEMENT]:

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from fewtrial.agents.planner.outcomes import termination_advantage
+from fewtrial.agents.planner import terminations
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.simulation import SHOCKS, Simulation
@@ -33,16 +33,18 @@ class Objective:
         )
         self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
-        advantage = termination_advantage(steps, final, task.horizon)
+        won = terminations.prizes(steps, final)
+        final = final if won.all() else final[~won]
+        advantage = terminations.advantage(steps, final, task.horizon)
         self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0
         self.can_fail = advantage < 0
-        self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0
+        self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0 and not won.any()
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
         weights[ACTION_RATE] = (
             -SETTINGS.action_rate * task.aim.smoothness / task.model.codes.size if continuous else 0.0
         )
-        self.is_race = termination_advantage(steps.max(), final, task.horizon) > 0
+        self.is_race = terminations.advantage(steps.max(), final, task.horizon) > 0
         weights[ACTION_RATE] *= (
             max(task.horizon / SETTINGS.longest_horizons[0], 1) ** 2
         )  # short steps make small changes

@@ -23,42 +23,6 @@ class Reward(NamedTuple):
         return cls(Fit.constant(0.0), link, (0.0, 0.0))
 
 
-def termination_advantage(step_rewards: Array, final_rewards: Array, horizon: int) -> float:
-    """What terminating an episode halfway is worth, a step, against carrying on: above 0 a goal, below a failure."""
-    return float(np.mean(final_rewards) * 2 / horizon - np.mean(step_rewards)) if len(final_rewards) else 0.0
-
-
-def worth_of_terminations(
-    aimed: Array, near: Array | bool, observed: Array, ended: Array, horizon: int
-) -> Array:
-    """The final rewards that go with the user's own aim, which gave `aimed` for the state after each step.
-
-    A termination is a success, worth more than the best reward for a whole horizon, if it is `near` the aim, hardly any
-    other state is as good, and the `observed` rewards do not mark it as a failure. Otherwise it is worth the worst.
-    """
-    if not ended.any() or np.ptp(aimed) == 0:
-        return np.zeros(ended.sum())
-    success = (
-        near
-        & (aimed >= np.quantile(aimed[~ended], 0.97))
-        & (termination_advantage(observed[~ended], observed[ended], horizon) >= 0)
-    )
-    prize = max(aimed.max(), 0) + np.ptp(aimed) / 4
-    return horizon * np.where(success[ended], prize, min(aimed.min(), 0))
-
-
-def as_declared(termination: str | None, rewards: Array, final: Array, horizon: int) -> Array:
-    """Final rewards that make a declared failure worse than any way of carrying on, and a success better."""
-    spread = np.ptp(rewards) or 1.0
-    if termination == "failure":
-        return np.full(len(final), horizon * (min(rewards.min(), 0) - spread / 4))
-    return (
-        np.full(len(final), horizon * (max(rewards.max(), 0) + spread / 4))
-        if termination == "success"
-        else final
-    )
-
-
 def _ceiling(fit: Fit, basis: Basis, high: float, span: float) -> float:
     """The most that an imagined step may earn. Only a simple equation is trusted to promise much more than was seen."""
     if any(term and term[-1] >= basis.first_gate for term in fit.terms):
@@ -100,6 +64,13 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
     return min(options, key=lambda option: option[0])[1]
 
 
+def widest_gap(rewards: Array) -> tuple[float, float]:
+    """The reward just below the widest gap among them, and its width; or 0 if it is narrow."""
+    levels = np.unique(rewards)
+    gaps = np.diff(levels, append=levels[-1])
+    return float(levels[gaps.argmax()]), float(gaps.max() * (gaps.max() > 0.4 * gaps.sum()))
+
+
 def fit_bonus(
     basis: Basis, following: BasisOfRows, rewards: Array, usable: Array
 ) -> tuple[Fit, float, Array]:
@@ -107,13 +78,10 @@ def fit_bonus(
 
     A smooth fit would take a rare jump for an outlier.
     """
-    levels = np.unique(rewards[usable])
-    gaps = np.diff(levels)
-    if len(gaps) and gaps.max() > 0.4 * gaps.sum():
-        above = rewards > levels[gaps.argmax()]
-        if np.abs(fit_sparse(basis, rewards, usable).residuals).max() > 0.5 * gaps.max():
-            boundary = fit_boundary(following(usable), above[usable])
-            return boundary, float(gaps.max()), rewards - gaps.max() * above
+    edge, jump = widest_gap(rewards[usable])
+    if jump and np.abs(fit_sparse(basis, rewards, usable).residuals).max() > 0.5 * jump:
+        above = rewards > edge
+        return fit_boundary(following(usable), above[usable]), jump, rewards - jump * above
     return Fit.constant(0.0), 0.0, rewards
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fewtrial.archive import require_range, require_shapes
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
-from fewtrial.kernels.planner.policy import AFTER, Law, parameter_count
+from fewtrial.kernels.planner.policy import AFTER, UNITS, Law, parameter_count
 from fewtrial.models.codes import ActionCodes
 
 ONE = 0  # the cell that holds 1
@@ -22,9 +22,9 @@ Form = Mapping[Any, Any]
 
 @dataclass(frozen=True)
 class Policy:
-    """Several variants of one structure, along the last axis of `weights`, `bounds` and `gated`."""
+    """Several variants of one structure, along the last axis of `weights`, `bounds`, `gated` and `networks`."""
 
-    kind: str  # "none" before there is one, "gated", "regulator" or "PID"
+    kind: str  # "none" before there is one, "gated", "network", "regulator" or "PID"
     scaling: Array  # (2, features): centre and scale
     further: tuple[str, ...]  # the gated law's inputs beyond the features
     depth: int
@@ -35,6 +35,7 @@ class Policy:
     weights: Array
     bounds: Array  # (assignments, 2, variants)
     gated: Array
+    networks: Array  # as the kernels take them, but transposed. With one, `gated` only fills its place.
     bends: Array
     nudged: Array  # for each setpoint, the cell that exploring adds to it
 
@@ -58,7 +59,11 @@ class Policy:
     def variants(self, which: Any) -> "Policy":
         """Those with these numbers."""
         return replace(
-            self, weights=self.weights[:, which], bounds=self.bounds[..., which], gated=self.gated[:, which]
+            self,
+            weights=self.weights[:, which],
+            bounds=self.bounds[..., which],
+            gated=self.gated[:, which],
+            networks=self.networks[:, which],
         )
 
     def with_gated(self, parameters: Array) -> "Policy":
@@ -82,6 +87,7 @@ class Policy:
             weights=in_lanes(self.weights),
             bounds=in_lanes(self.bounds.reshape(-1, self.bounds.shape[2])),
             gated=in_lanes(self.gated),
+            networks=np.ascontiguousarray(np.clip(self.networks.T, -1e30, 1e30), np.float32),
             categories=codes.categories,
             valves=np.array([self.bends, steps], np.float32),
             inputs=self.inputs,
@@ -101,6 +107,10 @@ class Policy:
             weights=([self.weights], (entries, variants)),
             bounds=([self.bounds], (count, 2, variants)),
             gated=([self.gated], (parameter_count(self.inputs, codes) if len(self.gated) else 0, variants)),
+            networks=(
+                [self.networks],
+                (1 + network_size(self.inputs, codes) * bool(self.networks[:1].any()), variants),
+            ),
             bends=([self.bends], (codes,)),
         )
         require_shapes(
@@ -111,6 +121,8 @@ class Policy:
             nudged=([self.nudged], (min(self.nudged.size, features * (not categorical)),)),
         )
         require_range("a column's scale", self.scaling[1], 5e-324, np.inf)
+        if not set(self.networks[0]) <= {0, UNITS * bool(len(self.gated))}:
+            raise ValueError("its policy's network has a size that no Planner makes")
         require_range("a bend", self.bends, -0.99, 0.99)
         _require_cuts("stages", self.stages[:-1], self.stages[1:], count)
         _require_cuts("assignments", self.assignments[:, 1], self.assignments[:, 2], entries)
@@ -120,6 +132,10 @@ class Policy:
         from_codes = np.r_[self.assignments[:, 0], self.nudged] - 1 - self.inputs
         if categorical and (self.bends.any() or np.any((from_codes >= 0) & (from_codes < 2 * codes))):
             raise ValueError("its policy alters the codes of categories")
+
+
+def network_size(inputs: int, codes: int) -> int:
+    return UNITS * (1 + inputs) + (UNITS + codes) * (1 + UNITS)
 
 
 def _require_cuts(name: str, starts: Array, ends: Array, length: int) -> None:
@@ -189,6 +205,7 @@ class Wiring:
             np.clip(np.nan_to_num(weights), -1e12, 1e12),
             np.clip(bounds, -FAR, FAR),
             np.zeros((0, variants)) if gated is None else gated.T,
+            np.zeros((1, variants)),
             self.bends,
             np.array(self.nudged, np.int64),
         )

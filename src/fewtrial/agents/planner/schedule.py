@@ -7,7 +7,14 @@ import numpy as np
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
 
-_INTERVALS = ((1, 25), (300, 50), (1000, 100), (2000, 250), (5000, 500), (10_000, 1000))  # up to step, every so many
+_INTERVALS = (
+    (1, 25),
+    (300, 50),
+    (1000, 100),
+    (2000, 250),
+    (5000, 500),
+    (10_000, 1000),
+)  # up to step, every so many
 _LIMITED = ((20, 1), (50, 5), (100, 10), (200, 25))
 _LONGEST_INTERVAL = 5000
 

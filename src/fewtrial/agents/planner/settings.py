@@ -9,6 +9,8 @@ class Settings:
     task_rows: int = 3072  # to fit rewards to; more only cost time
     horizon_paces: float = 14.0  # a manoeuvre takes about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
+    angle_looks: tuple[int, ...] = (300, 900)  # steps at which to look for angles that do not wrap
+    angles_until: int = 2000  # after which a policy is too good to be given up for a new angle
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
     # The gated law's objective, as shares of the range of one step's rewards.
@@ -18,7 +20,9 @@ class Settings:
     decay: float = 1e-4  # against large parameters
     start_kinds: tuple[str, ...] = ("real", "real", "rewarding", "visited", "mixed", "mixed")
     jitter: float = 0.05  # of real starts
-    unseen_starts: float = 0.5  # more of it, divided by their number: a few say little of where the next will be
+    unseen_starts: float = (
+        0.5  # more of it, divided by their number: a few say little of where the next will be
+    )
     # With perfect sensors a search would raise its gains to the edge of stability, where the real plant chatters.
     least_noise: float = 0.01
 
@@ -47,7 +51,9 @@ class Settings:
     # A changed plant.
     known_steps: int = 250  # before which a model is too young for its errors to mean that
     steps_per_term: int = 15  # the same for a nonlinear one, whose many terms fit its own steps too well
-    revisit: float = 0.4  # standard units from a known state, within which a nonlinear model should still hold
+    revisit: float = (
+        0.4  # standard units from a known state, within which a nonlinear model should still hold
+    )
     surprise: float = 3.0  # times the error that four in five known steps stay below
     surprising_share: float = 0.25  # of the steps, that may be surprises
     surprises: float = 15.0  # beyond that share, besides one for each step of dead time

@@ -8,7 +8,7 @@ from fewtrial.agents.planner.policy import Policy
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
 from fewtrial.kernels.planner import rollout, scoring
-from fewtrial.kernels.planner.policy import GATES, Law
+from fewtrial.kernels.planner.policy import UNITS, Law
 from fewtrial.kernels.planner.rollout import Outside
 from fewtrial.models.equations import MEMBERS
 from fewtrial.models.model import Model
@@ -23,7 +23,7 @@ class Terms(NamedTuple):
 
     fits: list[Fit]
     columns: Array
-    reward_range: tuple[float, ...] = (0.0,) * 4
+    reward_range: tuple[float, ...] = (0.0,) * 5
     bonus: float = 0.0
     link: int = scoring.PLAIN
 
@@ -85,9 +85,7 @@ class Simulation:
             frame.coverage.familiar,
             every,
         )
-        terms = terms or Terms(
-            [Fit.constant(0.0), Fit.constant(0.0), Fit.constant(-100.0), Fit.constant(0.0)], np.zeros((4, 0))
-        )
+        terms = terms or Terms(list(map(Fit.constant, (0.0, 0.0, -100.0, 0.0, -100.0))), np.zeros((4, 0)))
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in terms.fits])
         draws[0] = 0
         sums = equations.sums([fit.terms for fit in terms.fits], height)
@@ -104,7 +102,15 @@ class Simulation:
         )
         if any(j >= equations.first_gate for fit in terms.fits for term in fit.terms for j in term):
             self._world = self._world._replace(novelty_every=1)
-        self._heights = [height + len(sums.products), equations.size, scoring.SUMS, 0, 0, GATES, frame.codes]
+        self._heights = [
+            height + len(sums.products),
+            equations.size,
+            scoring.SUMS,
+            0,
+            0,
+            2 * UNITS,
+            frame.codes,
+        ]
 
     def loop(self, policy: Policy, added_delay: int = 0) -> "Loop":
         """The plant under the variants of one policy."""

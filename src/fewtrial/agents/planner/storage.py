@@ -9,7 +9,9 @@ from fewtrial import archive, plain
 from fewtrial.agents.base import Agent
 from fewtrial.agents.memory import History
 from fewtrial.agents.planner import aim
-from fewtrial.agents.planner.experience import CAPACITY, KEPT, STRETCH, Experience
+from fewtrial.agents.planner.experience import CAPACITY, KEPT, LATEST, STRETCH, Experience
+from fewtrial.agents.planner.growth.growing import Grown
+from fewtrial.agents.planner.growth.settings import SETTINGS
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.verdict import Verdict
 from fewtrial.kernels import tape
@@ -17,7 +19,7 @@ from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
 from fewtrial.kernels.planner import agent as planner
 from fewtrial.kernels.planner.agent import SEEN, STORED
-from fewtrial.kernels.planner.policy import GATES
+from fewtrial.kernels.planner.policy import UNITS
 from fewtrial.models.codes import ActionCodes
 from fewtrial.models.equations import MAX_DELAY
 from fewtrial.models.model import Model
@@ -34,6 +36,7 @@ class Learned(NamedTuple):
     since: int = 0  # the count of steps when the plant last changed
     simulated: Policy | None = None  # the best policy with a stand-in for the user's History, if there is one
     verdict: Verdict | None = None  # if one has been asked for
+    grown: Grown | None = None
 
 
 class Keeper(Agent):
@@ -91,7 +94,7 @@ class Keeper(Agent):
             law=policy.law(self._codes, self.actions.integer),
             nudged=np.ascontiguousarray(policy.nudged),
             cells=cells,
-            gates=aligned((GATES, LANES), np.float32),
+            gates=aligned((2 * UNITS, LANES), np.float32),
             longest_hold=float(learned.longest_hold),
             stamp=policy.stamp,
             integer=self.actions.integer,
@@ -102,17 +105,29 @@ class Keeper(Agent):
         return np.random.default_rng([self.state.random.item(), self.state.counts.item(SEEN)])
 
     def _keep(self, table: Array) -> None:
-        if len(table) >= CAPACITY:
-            model, steps = self._saved.model, Experience.from_table(table, self.layout.feature_size)
+        if len(table) >= (capacity := len(self.state.transitions)):
+            model, latest = self._saved.model, int(LATEST * capacity)
+            steps = Experience.from_table(table[:-latest], self.layout.feature_size)
             lagging = model is None or model.dynamics.hidden or model.dynamics.has_lags
-            table = table[steps.kept(KEPT, STRETCH if lagging else 1, self._rng())]
+            kept = steps.kept(int(KEPT * capacity) - latest, STRETCH if lagging else 1, self._rng())
+            table = np.vstack([table[:-latest][kept], table[-latest:]])
         self.state.transitions[: len(table)], self.state.transitions[len(table) :] = table, 0
         self.state.counts[STORED] = len(table)
 
     def _grown(self) -> planner.Plan:
-        if self.state.counts[STORED] == CAPACITY:
+        if self.state.counts[STORED] == len(self.state.transitions):
             self._keep(self.state.transitions)
         return self.state
+
+    def _resize_for(self, stored: archive.Arrays) -> None:
+        archive.require_range("the table's length", len(stored["transitions"]), CAPACITY, SETTINGS.capacity)
+        self._enlarge(len(stored["transitions"]))
+
+    def _enlarge(self, capacity: int) -> None:
+        table = self.state.transitions
+        self._replace_state(
+            self.state._replace(transitions=np.pad(table, ((0, capacity - len(table)), (0, 0))))
+        )
 
     @classmethod
     def _built(cls, *both_spaces: Any, **options: Any) -> Self:
@@ -133,6 +148,14 @@ class Keeper(Agent):
             check_model(learned.model)
             if learned.model.embedding.size > size or learned.model.codes.size != self._codes.size:
                 raise ValueError("its model does not match its spaces")
+        if learned.grown:
+            if (
+                learned.model is None
+                or learned.model.flexible is None
+                or learned.model.embedding.size != size
+            ):
+                raise ValueError("its networks lack their model")
+            learned.grown.check(size, self._codes.size)
         if learned.tracked:
             self._aim = replace(
                 self._aim, track={self.signals.column(j): self.signals.column(k) for j, k in learned.tracked}
@@ -142,7 +165,7 @@ class Keeper(Agent):
 
     def _check_loaded(self) -> None:
         plan, context = self.state, self._controller.context
-        archive.require_range("the count of transitions", plan.counts[STORED], 0, CAPACITY - 1)
+        archive.require_range("the count of transitions", plan.counts[STORED], 0, len(plan.transitions) - 1)
         archive.require_range(
             "a count of steps",
             np.r_[plan.counts, context.trail[context.tape_start :][: tape.STAMP]],

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewtrial.agents.planner import outcomes
+from fewtrial.agents.planner import outcomes, terminations
 from fewtrial.agents.planner.aim import Aim
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.agents.planner.outcomes import Reward
@@ -22,17 +22,16 @@ from fewtrial.models.regression import Basis, Fit
 
 
 class Task:
-    """`lengths` are those of the episodes so far, the open one last.
+    """`lengths` are those of the episodes so far, the open one last. Unless `whole`, it keeps only some steps.
 
     Attributes:
         states: For each step, the model's state and the inputs before it, as a start of a simulation.
     """
 
-    def __init__(self, model: Model, aim: Aim, experience: Experience, lengths: Array) -> None:
-        if experience.terminated.all() or aim.termination == "time limit":
-            # With episodes of one step, the reward is all there is to learn.
-            experience = experience._replace(terminated=np.zeros(len(experience.rewards), bool))
-        self.model, self.aim, self._lengths = model, aim, lengths
+    def __init__(
+        self, model: Model, aim: Aim, experience: Experience, lengths: Array, whole: bool = False
+    ) -> None:
+        self.model, self.aim, self.lengths = model, aim, lengths
         self.record = record = model.standardised(experience.record(model.embedding.size))
         states, rows = model.states(record), record.steps
         before = record.earlier(record.inputs, 1)
@@ -43,7 +42,7 @@ class Task:
             if model.dynamics.has_lags
             else 0
         )
-        if len(rows) > SETTINGS.task_rows:
+        if len(rows) > SETTINGS.task_rows and not whole:
             kept = experience.kept(SETTINGS.task_rows, 1, len(rows))
             experience, rows = experience.take(kept), rows[kept]
         self.experience, self._following, self._inputs = experience, states[rows + 1], record.inputs[rows]
@@ -89,7 +88,7 @@ class Task:
             SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons
         )
         return int(
-            longest if len(self._lengths) == 1 else np.clip(2 * self._lengths.max(), 0.4 * longest, longest)
+            longest if len(self.lengths) == 1 else np.clip(2 * self.lengths.max(), 0.4 * longest, longest)
         )
 
     def user_rewards(self, features: Array, codes: Array) -> Array:
@@ -107,30 +106,32 @@ class Task:
         return rewards.ravel()
 
     @cached_property
-    def _outcomes(self) -> tuple[Array, Array, Reward, Fit, float]:
-        """The rewards that count, the final ones, the reward's model, and its bonus with the size of that."""
+    def _earnings(self) -> tuple[Array, Array]:
+        """The rewards that count, and the final ones before `terminations.worths` has weighed them."""
         observed, ended, following = self.experience.rewards, self.experience.terminated, self._following
-        bonus, jump, codes = Fit.constant(0.0), 0.0, self._inputs[:, : self.model.codes.size]
-        horizon = self.horizon if ended.any() else 0  # which otherwise depends on these outcomes
+        if not (self.aim.goal or self.aim.reward):
+            return observed, observed[ended]
+        horizon, codes = self.horizon if ended.any() else 0, self._inputs[:, : self.model.codes.size]
         if self.aim.goal:
             distances = self.distances(following)
-            reward, rewards = Reward.none(scoring.TO_GOAL), 1 / (1 + distances)
-            near = distances < self.distances(self.starts).mean() / 4
-            final = outcomes.worth_of_terminations(rewards, near, observed, ended, horizon)
-        elif self.aim.reward:
-            reward, rewards = Reward.none(), self.user_rewards(following, codes)
-            by_state = self.user_rewards(following, np.resize(codes[0], codes.shape))
-            final = outcomes.worth_of_terminations(by_state, True, observed, ended, horizon)
-        else:
-            equations = self.model.dynamics
-            taps = self._inputs[:, [tap.input for tap in equations.taps]]
-            late = range(equations.size + equations.frame.codes, equations.first_gate)
-            values = equations.values(self.states[:, : equations.size], taps).T
-            basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
-            bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, observed, ~ended)
-            reward, rewards, final = outcomes.fit_reward(basis, smooth, ~ended), observed, observed[ended]
-        final = outcomes.as_declared(self.aim.termination, rewards[~ended], final, horizon)
-        return rewards, final, reward, bonus, jump
+            rewards, near = 1 / (1 + distances), distances < self.distances(self.starts).mean() / 4
+            return rewards, terminations.for_own_aim(rewards, near, observed, ended, horizon)
+        by_state = self.user_rewards(following, np.resize(codes[0], codes.shape))
+        return self.user_rewards(following, codes), terminations.for_own_aim(
+            by_state, True, observed, ended, horizon
+        )
+
+    def _fitted_reward(self) -> tuple[Reward, Fit, float]:
+        """The reward's model, and its bonus with the size of that."""
+        if self.aim.goal or self.aim.reward:
+            return Reward.none(scoring.TO_GOAL if self.aim.goal else scoring.PLAIN), Fit.constant(0.0), 0.0
+        equations, usable = self.model.dynamics, ~self.experience.terminated
+        taps = self._inputs[:, [tap.input for tap in equations.taps]]
+        late = range(equations.size + equations.frame.codes, equations.first_gate)
+        values = equations.values(self.states[:, : equations.size], taps).T
+        basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
+        bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, self.rewards, usable)
+        return outcomes.fit_reward(basis, smooth, usable), bonus, jump
 
     @property
     def _unseen(self) -> list[int]:
@@ -146,24 +147,39 @@ class Task:
     @property
     def rewards(self) -> Array:
         """Of each step."""
-        return self._outcomes[0]
+        return self._earnings[0]
 
-    @property
+    @cached_property
     def final_rewards(self) -> Array:
         """Of each step that terminated an episode."""
-        return self._outcomes[1]
+        (rewards, final), ended = self._earnings, self.experience.terminated
+        return terminations.worths(
+            self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
+        )
+
+    def discounted_finals(self, discount: float) -> Array:
+        """The same for a search without a horizon, which weighs a failure against the latest rewards."""
+        usual = self.rewards[~self.experience.terminated]
+        return terminations.worths(
+            self.aim.termination, usual, self._earnings[1], 1 / (1 - discount), usual[-2000:].mean()
+        )
 
     @cached_property
     def terms(self) -> Terms:
-        _, final_rewards, reward, bonus, jump = self._outcomes
-        termination, final = outcomes.fit_termination(
-            self._boundary_basis, self.experience.terminated, final_rewards
+        (reward, bonus, jump), ended, finals = (
+            self._fitted_reward(),
+            self.experience.terminated,
+            self.final_rewards,
         )
+        apart, won = np.zeros(len(ended), bool), terminations.prizes(self.rewards[~ended], finals)
+        apart[ended] = won = won & ~won.all()
+        termination, final = outcomes.fit_termination(self._boundary_basis, ended & ~apart, finals[~won])
+        prize, _ = outcomes.fit_termination(self._boundary_basis, apart, finals[won])
         columns = np.vstack([*self.goal, self.limits + SETTINGS.limit_margin * np.array([[1], [-1]])])
         return Terms(
-            [reward.fit, bonus, termination, final.fit],
+            [reward.fit, bonus, termination, final.fit, prize],
             columns,
-            (*reward.limits, *final.limits),
+            (*reward.limits, *final.limits, finals[won].mean() if won.any() else 0.0),
             jump,
             reward.link,
         )

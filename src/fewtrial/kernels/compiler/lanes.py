@@ -25,9 +25,9 @@ DOUBLE_LANES = 16  # of float64
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.width = dtype, LANES if dtype == types.float32 else DOUBLE_LANES
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, parts: int = 1) -> None:
+        self.dtype, self.width = dtype, (LANES if dtype == types.float32 else DOUBLE_LANES) // parts
+        super().__init__(f"Lanes({dtype}, {self.width})")
 
 
 @register_model(LanesType)
@@ -88,6 +88,15 @@ def _select(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+def _sum(builder: Any, value: Any) -> Any:
+    vector = value.type
+    name = f"llvm.vector.reduce.fadd.v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
+    callee = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector.element, [vector.element, vector]), name
+    )
+    return builder.call(callee, [vector.element(-0.0), value], fastmath=["reassoc"])
+
+
 def if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a < b, and `otherwise` in the rest."""
 
@@ -112,6 +121,10 @@ def least(a: Any) -> Any:
     """The smallest lane, as a scalar. No lane may be NaN."""
 
 
+def summed(a: Any) -> Any:
+    """The sum of the lanes, as a scalar."""
+
+
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _lanewise(getattr(operator, _name), 2, _arithmetic(_code))
     _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_code))
@@ -119,13 +132,14 @@ _lanewise(abs, 1, _llvm("fabs"))
 _lanewise(rounded, 1, _llvm("rint"))
 _lanewise(square_root, 1, _llvm("sqrt"))
 _lanewise(least, 1, _llvm("vector.reduce.fmin", scalar=True), scalar=True)
+_lanewise(summed, 1, _sum, scalar=True)
 _lanewise(if_less, 4, _select)
 _lanewise(minimum, 2, lambda builder, a, b: _select(builder, a, b, a, b))
 _lanewise(maximum, 2, lambda builder, a, b: _select(builder, b, a, a, b))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array_type, kind = signature.args[0], LanesType(signature.args[0].dtype)
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: LanesType) -> Any:
+    array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, values[0])
     row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
     if numba.config.BOUNDSCHECK:
@@ -135,14 +149,20 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature, values, signature.return_type), align=4)
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """`array[row, column : column + width]` of a C-ordered matrix."""
+    return (LanesType(array.dtype)(array, row, column), _load) if array.layout == "C" else None
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (LanesType(array.dtype)(array, row, column), emit) if array.layout == "C" else None
+@intrinsic
+def load_quarter(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """The same for a quarter of the width, where many sums must stay in registers at once."""
+    return (LanesType(array.dtype, 4)(array, row, column), _load) if array.layout == "C" else None
 
 
 @intrinsic
@@ -150,8 +170,9 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     """`array[row, column : column + width] = value`, which may be a scalar."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = _spread(context, builder, values[3], signature.args[3], LanesType(array.dtype))
-        builder.store(lanes, _address(context, builder, signature, values), align=4)
+        kind = LanesType(array.dtype)
+        lanes = _spread(context, builder, values[3], signature.args[3], kind)
+        builder.store(lanes, _address(context, builder, signature, values, kind), align=4)
 
     return (types.none(array, row, column, value), emit) if array.layout == "C" else None
 

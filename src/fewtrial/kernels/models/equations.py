@@ -50,6 +50,13 @@ def bent(value: Any, bend: Any) -> Any:
 
 
 @inline_kernel
+def ramp(x: Any) -> Any:
+    """A network's unit: 0 below -1/2, (x + 1/2)^2 / 2 up to 1/2, and x from there on."""
+    corner = clip(x + 0.5, 0.0, 1.0)
+    return corner * corner * 0.5 + maximum(x - 0.5, 0.0)
+
+
+@inline_kernel
 def first_tap(program: Program) -> int:
     return 1 + 2 * program.columns.shape[1]
 

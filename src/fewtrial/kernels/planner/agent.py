@@ -13,7 +13,9 @@ from fewtrial.kernels.tape import COUNT, DONE, LENGTH, STAMP, slot
 
 BEST, EXPLORER = range(2)  # lanes of the law
 STORED, SEEN, IMPROVED_AT, NEXT_IMPROVEMENT, BEGUN = range(5)
-REWARD, TERMINATED, FIRST, FEATURES = range(4)  # columns of a transition; action and next features follow
+# Columns of a transition; action and next features follow. TERMINATED is positive if the step did that. Python
+# then makes its size the length of the episode that ended, with a minus sign if that was truncated.
+REWARD, TERMINATED, FIRST, FEATURES = range(4)
 LEVEL, VALUE, LEFT = range(3)  # rows of `excitation`
 
 HOLD = 0.6  # the chance that noise stays as it is for another step, so that slow plants feel it too
@@ -105,7 +107,7 @@ def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> N
                 0,
                 noise[LEVEL, count + k] * noise[VALUE, count + k] if explore else 0.0,
             )
-        step(law, cells, plan.gates, fresh and t == first)
+        step(law, cells, plan.gates, fresh and t == first, lane)
     if plan.stamp:
         tape[STAMP], tape[DONE] = plan.stamp, now + 1
         for i in range(len(cells)):

@@ -13,6 +13,8 @@ The gated law is a few linear forms of its inputs x, blended by soft gates. Each
     gate_h = g / (1 + |g|),  g = row h                       for h < GATES
     code_c = form_c0 + sum_h gate_h * form_c(h+1)            the forms of code c start at row GATES + c (GATES + 1)
 
+A network can take the gated law's place: two layers of ramps (see kernels/models/network.py) and a linear one.
+
 A continuous action entry has one code, clipped to [-1, 1] for its low and high limits. An entry with n
 categories has n - 1 codes that score categories 1 to n - 1; category 0 scores zero, and the first highest wins.
 """
@@ -23,9 +25,10 @@ import numpy as np
 
 from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
 from fewtrial.kernels.compiler.lanes import clip, if_less, load, maximum, rounded, spread, store
-from fewtrial.kernels.models.equations import bent
+from fewtrial.kernels.models.equations import bent, ramp
 
 GATES = 3
+UNITS = 40  # of a network's hidden layer, at most
 START, BEFORE, AFTER = range(3)
 
 
@@ -36,6 +39,9 @@ class Law(NamedTuple):
     weights: Array  # (entries, lanes)
     bounds: Array  # (2 assignments, lanes): each one's low, then its high
     gated: Array  # (parameters, lanes); empty without a gated law
+    networks: (
+        Array  # (variants, 1 + weights): the units of a hidden layer, or 0 for the gated law; then the rows
+    )
     categories: Array  # for each action entry: 0 if it is continuous, else its n
     valves: Array  # (2, codes): the bend that the policy undoes, and the step between whole actions or else 0
     inputs: int  # of the gated law, features included
@@ -56,8 +62,7 @@ def _form(weights: Array, row: int, x: Array) -> Any:
 
 
 @inline_kernel
-def _decide(weights: Array, categories: Array, x: Array, gates: Array, codes: Array) -> None:
-    """Scores of categories become 1 for the winner and 0 for the others."""
+def _blend(weights: Array, x: Array, gates: Array, codes: Array) -> None:
     for h in range(GATES):
         g = _form(weights, h, x)
         store(gates, h, 0, g / (1.0 + abs(g)))
@@ -67,6 +72,26 @@ def _decide(weights: Array, categories: Array, x: Array, gates: Array, codes: Ar
         for h in range(GATES):
             code += load(gates, h, 0) * _form(weights, row + 1 + h, x)
         store(codes, c, 0, code)
+
+
+@inline_kernel
+def _propagate(network: Array, x: Array, units: Array, codes: Array) -> None:
+    """Every lane has the same weights. `units` has room for both hidden layers."""
+    hidden, at, below = int(network[0]), np.uint32(1), x
+    for layer in range(3):
+        above = units[layer * hidden :][:hidden] if layer < 2 else codes
+        for o in range(len(above)):
+            total, row = spread(network[at]), network[at + 1 :]
+            for j in range(len(below)):
+                total += load(below, j, 0) * row[j]
+            store(above, o, 0, ramp(total) if layer < 2 else total)
+            at += 1 + len(below)
+        below = above
+
+
+@inline_kernel
+def _decide(categories: Array, codes: Array) -> None:
+    """Scores of categories become 1 for the winner and 0 for the others."""
     first = 0
     for count in categories:
         if count == 0:
@@ -84,8 +109,11 @@ def _decide(weights: Array, categories: Array, x: Array, gates: Array, codes: Ar
 
 
 @kernel
-def step(law: Law, cells: Array, gates: Array, first: bool) -> None:
-    """Fill in the codes, which come in as those that were applied at the step before. The features are filled."""
+def step(law: Law, cells: Array, gates: Array, first: bool, variant: int) -> None:
+    """Fill in the codes, which come in as those that were applied at the step before. The features are filled.
+
+    If that `variant` has a network, it decides in every lane.
+    """
     count = law.valves.shape[1]
     at = 1 + law.inputs
     codes, earlier = cells[at : at + count], at + 2 * count
@@ -96,8 +124,12 @@ def step(law: Law, cells: Array, gates: Array, first: bool) -> None:
             store(cells, earlier + c, 0, bent(load(codes, c, 0), law.valves[0, c]))
     for stage in range(START if first else BEFORE, AFTER + 1):
         if stage == AFTER:
+            if law.networks[variant, 0]:
+                _propagate(law.networks[variant], cells[1:at], gates, codes)
+            elif len(law.gated):
+                _blend(law.gated, cells[1:at], gates, codes)
             if len(law.gated):
-                _decide(law.gated, law.categories, cells[1:at], gates, codes)
+                _decide(law.categories, codes)
             for c in range(count):
                 store(
                     codes,

@@ -17,7 +17,7 @@ from fewtrial.kernels.models.equations import (
     prepare,
 )
 from fewtrial.kernels.planner.policy import Law, step
-from fewtrial.kernels.planner.scoring import FINAL_REWARD, TERMINATION, Scoring, breach_of, reward_of
+from fewtrial.kernels.planner.scoring import FINAL_REWARD, PRIZE, TERMINATION, Scoring, breach_of, reward_of
 
 # Rows of the result, each summed over the steps that the episode is expected to last.
 RETURN, NOVELTY, LENGTH, ACTION_RATE, BREACH, RESULTS = range(6)
@@ -101,7 +101,7 @@ def roll_out(
                     0,
                     clip(load(values, 1 + i, 0) * world.sensors[GAIN, i] + offset, -REACH, REACH),
                 )
-            step(law, cells, work.gates, t == 0)
+            step(law, cells, work.gates, t == 0, 0)
 
             jump, now = spread(np.float32(0.0)), (t & ring) * inputs
             for i in range(count):
@@ -137,8 +137,10 @@ def roll_out(
                 final = clip(
                     load(work.totals, FINAL_REWARD, 0), scoring.reward_range[2], scoring.reward_range[3]
                 )
+                wins = clip(0.5 + 0.25 * load(work.totals, PRIZE, 0), 0.0, 1.0)
+                reward += wins * (scoring.reward_range[4] - reward)
                 gained += alive * (reward + ends * (final - reward))
-                alive *= 1.0 - ends
+                alive *= (1.0 - ends) * (1.0 - wins)
                 rate += alive * jump
             length += alive
             novelty += alive * excess / (excess + 4.0)

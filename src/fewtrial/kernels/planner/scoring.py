@@ -8,7 +8,8 @@ from fewtrial.kernels.compiler.jit import Array, inline_kernel
 from fewtrial.kernels.compiler.lanes import clip, load, maximum, minimum, spread, square_root
 from fewtrial.kernels.models.equations import Sums
 
-REWARD, BONUS, TERMINATION, FINAL_REWARD, SUMS = range(5)
+# Where some terminations are prizes and others are not, the log-odds of a PRIZE stand apart.
+REWARD, BONUS, TERMINATION, FINAL_REWARD, PRIZE, SUMS = range(6)
 GOAL, GOAL_WEIGHT, LOW, HIGH = range(4)  # rows of `columns`
 # The reward of a step, from its sum s: s; highest - sqrt(s); exp(s); or the closeness to the goal instead.
 PLAIN, ROOT, EXPONENTIAL, TO_GOAL = range(4)
@@ -19,7 +20,7 @@ class Scoring(NamedTuple):
     sums: Sums
     coefficients: Array  # (members, entries)
     columns: Array  # (4, features): the goal, and the limits
-    reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward
+    reward_range: Array  # lowest and highest reward of a step; lowest and highest final reward; the prize
     bonus: float  # what the reward jumps by where the sum BONUS, a log-odds, is positive
     link: int
     limited: bool

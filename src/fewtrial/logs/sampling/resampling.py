@@ -83,10 +83,22 @@ def resample(raw: Segments, log: Segments, period: float) -> Steps:
         area = np.interp(grid, log.time, np.r_[0, np.cumsum((held - held[0]) * np.diff(log.time))])
         return np.where(within_row, held[start], held[0] + np.diff(area)[begin] / np.diff(grid)[begin])
 
-    action, reward = mean(log.action[:-1]), np.zeros(len(rows)) if log.reward is None else mean(log.reward[1:])
+    action, reward = (
+        mean(log.action[:-1]),
+        np.zeros(len(rows)) if log.reward is None else mean(log.reward[1:]),
+    )
     rows += closes
     return Steps(
-        states[begin], action, states[end], reward, failed, begins_episode, position, rows, raw.state[start], raw.action[start]
+        states[begin],
+        action,
+        states[end],
+        reward,
+        failed,
+        begins_episode,
+        position,
+        rows,
+        raw.state[start],
+        raw.action[start],
     )
 
 

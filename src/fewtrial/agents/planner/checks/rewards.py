@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewtrial.agents.planner import terminations
 from fewtrial.agents.planner.checks.case import Case, check_calm, check_model, check_no_failures
 from fewtrial.agents.planner.objective import Objective
-from fewtrial.agents.planner.outcomes import termination_advantage
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.simulation import Simulation
 from fewtrial.kernels.planner.rollout import LENGTH, NOVELTY, RETURN
@@ -43,7 +43,7 @@ def check_rewards(case: Case) -> None:
         task.final_rewards,
         totals[LENGTH] / task.horizon,
     )
-    failing = termination_advantage(steps, final, task.horizon) < 0
+    failing = terminations.advantage(steps, final, task.horizon) < 0
     loop = Simulation(case.model, None, case.whole, rng, SETTINGS.least_noise).loop(policy)
     codes = loop.traces(starts[:8], draws[:8], task.horizon)[0].codes[..., 0]
     if failing and lasts < 0.8:

@@ -32,7 +32,7 @@ def _policy_slopes(loop: Loop, directions: Array) -> System:
         for some in np.array_split(moves * nudges[:, None], 1 + 2 * len(moves) // LANES):
             cells[:] = rest[:, None]
             cells[:, : 2 * len(some)] += np.vstack([some, -some]).T
-            step(loop.law, cells, loop.work.gates, False)
+            step(loop.law, cells, loop.work.gates, False, 0)
             parts.append(
                 np.subtract(*np.split(cells[1 + features :, : 2 * len(some)].astype(float), 2, axis=1))
             )

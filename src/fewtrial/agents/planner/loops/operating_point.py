@@ -118,7 +118,9 @@ class OperatingPoint:
     def is_resonant(self) -> bool:
         """Has it a mode with a damping ratio below about 0.3?"""
         poles = 1 + np.linalg.eigvals(self.slopes.by_state[np.ix_(self.moving, self.moving)])
-        return bool(np.any((poles.imag > 1e-6) & (np.abs(poles) > np.exp(-0.3 * np.angle(poles))) & (poles.real > 0)))
+        return bool(
+            np.any((poles.imag > 1e-6) & (np.abs(poles) > np.exp(-0.3 * np.angle(poles))) & (poles.real > 0))
+        )
 
     @cached_property
     def gains(self) -> Array:

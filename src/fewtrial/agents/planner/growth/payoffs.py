@@ -1,0 +1,217 @@
+"""What an imagined step earns and whether it terminates, as two networks.
+
+One reads a state, and gives the log-odds of a bonus, of a failure and of a prize, and the state's novelty and
+potential. The other gives the smooth rest of the reward from the state and the action:
+
+    reward = rest(state after, action) + potential(state after) - potential(state before) + bonus
+
+Rewards for progress are such differences. Fitted as one, their errors cancel along a run instead of adding up.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fewtrial.agents.planner import outcomes, terminations
+from fewtrial.agents.planner.growth.settings import SETTINGS
+from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.compiler.lanes import LANES
+from fewtrial.models.mixture import gaps
+from fewtrial.models.network import Batch, Network, Table, fading
+
+BONUS, FAILURE, PRIZE, NOVELTY, POTENTIAL, HEADS = range(6)
+_STEEP = 10.0  # a potential spans many steps' rewards
+_LEVELS = 4  # up to which all of the reward is taken for a bonus
+
+
+class Lessons:
+    """Stored steps, with z for their states, and what the payoffs are to make of them.
+
+    Attributes:
+        distances: From each step's end to its third nearest among a sample of states.
+        rewarding: The steps with a bonus, or else the best tenth.
+        worths: Of a failure and of a prize.
+    """
+
+    def __init__(
+        self,
+        before: Array,
+        codes: Array,
+        after: Array,
+        rewards: Array,
+        ended: Array,
+        final: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        self.before, self.codes, self.after, self.ended = before, codes, after, ended
+        usual = rewards[~ended]
+        levels, (edge, self.jump) = np.unique(usual), outcomes.widest_gap(usual)
+        self.bonus = (rewards > edge) * float(self.jump > 0) * ~ended
+        if 1 < len(levels) <= _LEVELS:
+            self.jump = float(np.ptp(usual))
+            self.bonus = (rewards - levels[0]) / self.jump * ~ended
+        rest = (rewards - self.jump * self.bonus)[~ended]
+        self.mean, self.spread = float(rest.mean()), float(rest.std()) * (len(levels) > _LEVELS)
+        self.rest = (rewards - self.jump * self.bonus - self.mean) / (self.spread or 1) * ~ended
+        self.rewarding = np.flatnonzero(self.bonus if self.jump else rewards > np.quantile(rewards, 0.9))
+        self.range = (
+            float(np.quantile(usual, 0.05)),
+            float(usual.max() if self.jump else np.quantile(usual, 0.99)),
+        )
+        self.unit = self.jump or self.spread or float(np.abs(np.r_[final / 10, self.mean]).max()) or 1.0
+        self.won = np.zeros(len(ended), bool)
+        self.won[ended] = terminations.prizes(usual, final)
+        self.worths = [
+            float(each.mean()) if len(each) else 0.0
+            for each in (final[~self.won[ended]], final[self.won[ended]])
+        ]
+        sample = before[rng.integers(len(before), size=256)].astype(np.float32)
+        self.distances = np.sqrt(
+            np.abs(np.partition(gaps(after.astype(np.float32), sample), 2, axis=1)[:, 2]), dtype=float
+        )
+
+
+@dataclass(frozen=True)
+class Payoffs:
+    states: Network
+    steps: Network
+
+    @classmethod
+    def new(cls, features: int, codes: int, rng: np.random.Generator) -> "Payoffs":
+        states = Network.new(features, SETTINGS.payoff_units, HEADS, rng)
+        states.layers()[2][:, POTENTIAL] = 0
+        return cls(states, Network.new(features + codes, SETTINGS.payoff_units, 1, rng))
+
+    def trained(self, lessons: Lessons, updates: int, rng: np.random.Generator) -> "Payoffs":
+        count, size = lessons.after.shape
+        # The first two blocks hold the states after some steps, and the last two those before them.
+        states, steps = Batch(self.states.copy(), 4 if lessons.spread else 2), Batch(self.steps.copy(), 2)
+        failed = lessons.ended & ~lessons.won
+        rows = rng.integers(count, size=(updates, 2 * LANES))
+        for k, rare in enumerate(
+            (
+                np.arange(count)[-500:],
+                np.flatnonzero(failed),
+                np.flatnonzero(lessons.won),
+                np.flatnonzero(lessons.bonus),
+            )
+        ):
+            if len(rare):
+                some = rows[:, k :: (8, 32, 32, 32)[k]]
+                some[:] = rng.choice(rare, some.shape)
+        ranks = lessons.distances.argsort().argsort() / count
+        novelty = (
+            (ranks - 0.5) * 3.5
+            if SETTINGS.ranks
+            else (lessons.distances - lessons.distances.mean()) / (lessons.distances.std() + 1e-9)
+        )
+        table = Table(
+            2,
+            lessons.bonus,
+            failed,
+            lessons.won,
+            novelty,
+            lessons.rest,
+            ~lessons.ended,
+            lessons.before,
+            lessons.after,
+            lessons.codes,
+        )
+        first = states.network.layers()[0][0, :, 1:]
+        for k, (picked, rate) in enumerate(zip(rows, fading(SETTINGS.payoff_rate, updates), strict=True)):
+            drawn = table[picked]
+            steps.inputs[:] = drawn[:, HEADS + 1 + size :]
+            states.inputs[:2], states.inputs[2:] = (
+                steps.inputs[:, :size],
+                drawn[: len(states.units) - 2, HEADS + 1 :][:, :size],
+            )
+            outputs, slopes = states.forward(), states.by_outputs
+            slopes[:2, :NOVELTY] = 0.5 + 0.5 * np.tanh(outputs[:2, :NOVELTY] / 2) - drawn[:, :NOVELTY]
+            slopes[:2, NOVELTY] = SETTINGS.novelty_fit * (outputs[:2, NOVELTY] - drawn[:, NOVELTY])
+            if lessons.spread:
+                progress = _STEEP * (outputs[:2, POTENTIAL] - outputs[2:, POTENTIAL])
+                miss = (
+                    np.clip(steps.forward()[:, 0] + progress - drawn[:, POTENTIAL], -0.1, 0.1)
+                    * drawn[:, HEADS]
+                )
+                steps.by_outputs[:, 0], slopes[:2, POTENTIAL], slopes[2:, POTENTIAL] = (
+                    miss,
+                    _STEEP * miss,
+                    -_STEEP * miss,
+                )
+                steps.learn(rate, SETTINGS.payoff_decay)
+            states.learn(rate * (1 if lessons.spread else 2), SETTINGS.payoff_decay)
+            if (
+                lessons.jump and k % 8 == 0
+            ):  # a bonus concerns few columns, so the others' weights are shrunk away
+                first *= np.maximum(1 - SETTINGS.lasso * rate / (np.sqrt((first**2).mean(axis=0)) + 1e-9), 0)
+        return Payoffs(states.network, steps.network)
+
+
+class Earned(NamedTuple):
+    """Each is (steps, blocks, lanes)."""
+
+    rewards: Array  # unless the step terminates
+    ends: Array  # the chance that it does
+    final: Array  # that chance times what it is then worth
+
+
+class Payer:
+    """The payoffs of imagined runs, and their slopes. Novelty earns `curiosity` for each of its units."""
+
+    def __init__(self, payoffs: Payoffs, lessons: Lessons, curiosity: float, steps: int, blocks: int) -> None:
+        self._states, self._steps = (
+            Batch(payoffs.states.copy(), (steps + 1) * blocks),
+            Batch(payoffs.steps.copy(), steps * blocks),
+        )
+        self._lessons, self._curiosity, self._blocks = lessons, curiosity, blocks
+        self._possible = np.array([(lessons.ended & ~lessons.won).any(), lessons.won.any()], np.float32)[
+            :, None
+        ]
+        self._worths = np.array(lessons.worths, np.float32)[:, None]
+
+    def __call__(self, z: Array, codes: Array) -> Earned:
+        """z has the blocks of every step's state and then those of the last one's end."""
+        lessons, blocks = self._lessons, self._blocks
+        self._states.inputs[:] = z
+        heads = self._states.forward()
+        after = heads[blocks:]
+        self._width = np.abs(after[:, BONUS]) + SETTINGS.tail
+        rewards = (
+            (0.5 + 0.5 * after[:, BONUS] / self._width) * lessons.jump
+            + self._curiosity * after[:, NOVELTY]
+            + lessons.mean
+        )
+        if lessons.spread:
+            self._steps.inputs[:, : z.shape[1]], self._steps.inputs[:, z.shape[1] :] = z[blocks:], codes
+            rewards += lessons.spread * (
+                self._steps.forward()[:, 0] + _STEEP * (after[:, POTENTIAL] - heads[:-blocks, POTENTIAL])
+            )
+        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:NOVELTY] / 2)) * self._possible
+        ends = np.maximum(total := chances.sum(axis=1), 1)
+        parts = rewards, total / ends, (chances * self._worths).sum(axis=1) / ends
+        return Earned(*(each.reshape(-1, blocks, LANES) for each in parts))
+
+    def slopes(self, by_rewards: Array, by_final: Array, carrying_on: Array) -> tuple[Array, Array]:
+        """A score's slopes by each step's end and by its codes.
+
+        The arguments are (steps * blocks, lanes): its slopes by the rewards and by the final ones, and the
+        return that a termination forgoes.
+        """
+        lessons, blocks, size = self._lessons, self._blocks, self._states.network.inputs
+        heads, chances = self._states.by_outputs[blocks:], self._chances
+        heads[:, BONUS] = by_rewards * (0.5 * SETTINGS.tail * lessons.jump) / self._width**2
+        heads[:, FAILURE:NOVELTY] = (
+            by_final[:, None] * (self._worths - carrying_on[:, None]) * chances * (1 - chances)
+        )
+        heads[:, NOVELTY], heads[:, POTENTIAL] = (
+            by_rewards * self._curiosity,
+            by_rewards * (_STEEP * lessons.spread),
+        )
+        heads[:-blocks, POTENTIAL] -= heads[blocks:, POTENTIAL]
+        by_state = self._states.backward(blocks=slice(blocks, None))
+        if lessons.spread:
+            self._steps.by_outputs[:, 0] = by_rewards * lessons.spread
+            self._steps.backward()
+        return by_state + self._steps.by_inputs[:, :size], self._steps.by_inputs[:, size:]
