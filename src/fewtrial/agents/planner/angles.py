@@ -5,12 +5,10 @@ import numpy as np
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.angles import wrapped
-from fewtrial.models.coordinates import Coordinates
-from fewtrial.models.regression import Basis, fit_sparse
 
-_GAIN = 0.6  # of some column's misfit, that may be left once a cosine and a sine stand in for an angle
-_LOSS = 1.2  # and how much larger any other may become
-_ROWS = 600
+_WAVES = (0.3, 0.6, 1.6)  # to a turn: those that an angle's single wave must fit better than
+_GAIN = 0.65  # the share of a column's misfit that a better fit leaves at most
+_ROWS = 1000
 
 
 def wrapping(experience: Experience, columns: list[int]) -> list[int]:
@@ -29,33 +27,33 @@ def wrapping(experience: Experience, columns: list[int]) -> list[int]:
 
 
 def turning(experience: Experience, codes: Array, columns: list[int]) -> list[int]:
-    """Those features that run on past a turn, and whose cosine and sine explain the plant and the reward better."""
+    """Those features that run on past a turn, and on which the plant depends with a period of just one turn."""
     rows = slice(None, None, 1 + len(codes) // _ROWS)
-    before, changes = experience.features[rows], (experience.next_features - experience.features)[rows]
-    with np.errstate(all="ignore"):
-        both = np.corrcoef(changes[:, columns], before + changes / 2, rowvar=False)[
-            : len(columns), len(columns) :
-        ]
-    # Only a position can be an angle, and a position has a velocity.
-    wide = [
-        j
-        for j, row in zip(columns, np.abs(both), strict=True)
-        if np.ptp(before[:, j]) > 1.5 * np.pi and np.any(row > 0.95)
-    ]
+    changes = (experience.next_features - experience.features)[rows]
+    levels = np.c_[experience.features[rows] + changes / 2, codes[rows]]
+    wide = [j for j in columns if np.ptp(levels[:, j]) > 1.5 * np.pi]
+    if not wide or len(levels) < 15 * levels.shape[1]:
+        return []
+    z = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-300)
     targets = np.c_[changes, np.where(experience.terminated, 0, experience.rewards)[rows]]
+    # Only a position can be an angle, and a position has a velocity.
+    positions = [j for j in columns if np.abs(changes[:, j] @ z).max() > 0.85 * len(z) * changes[:, j].std()]
 
-    def misfits(angles: list[int]) -> Array:
-        plain = np.delete(before, angles, axis=1)
-        z = Coordinates.fit(plain, []).standardise(plain)
-        basis = Basis(np.c_[z, np.cos(before[:, angles]), np.sin(before[:, angles]), codes[rows]].T)
-        sizes = [
-            np.abs(fit_sparse(basis, each, np.ones(len(each)), 4).residuals).mean() for each in targets.T
-        ]
-        return sizes + 0.02 * targets.std(axis=0) + 1e-300
+    def misfits(j: int, wave: float, joint: int | None, *more: Array) -> Array:
+        others, phases = np.c_[np.ones(len(z)), np.delete(z, j, axis=1)], [wave * levels[:, [j]]]
+        phases += [] if joint is None else [phases[0] + levels[:, [joint]]]  # of the next link in an arm
+        design = np.column_stack([others, *(others * f(each) for each in phases for f in (np.cos, np.sin)), *more])
+        gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
+        left = targets - design @ np.linalg.solve(gram, design.T @ targets)
+        return left.std(axis=0) + 0.01 * targets.std(axis=0) + 1e-300
 
-    found, least = [], misfits([]) if wide else np.zeros(0)
-    for j in sorted(wide, key=lambda j: -np.ptp(before[:, j])):
-        shares = (sizes := misfits([*found, j])) / least
-        if shares.min() < _GAIN and shares.max() < _LOSS:
-            found, least = [*found, j], sizes
-    return found
+    def is_angle(j: int, joint: int | None) -> bool:
+        right, wrong = misfits(j, 1.0, joint), np.min([misfits(j, wave, joint) for wave in _WAVES], axis=0)
+        # What also depends on the number of turns, as a winch does, would be lost in a cosine and a sine.
+        return any(right < _GAIN * wrong) and all(misfits(j, 1.0, joint, z[:, j], z[:, j] ** 2) > _GAIN * right)
+
+    return [
+        j
+        for j in wide
+        if j in positions and any(is_angle(j, k) for k in (None, *{j - 1, j + 1}.intersection(positions)))
+    ]

@@ -286,7 +286,6 @@ class Learner(Keeper):
             or self.memory
             or self._aim.reward
             or self._aim.track
-            or self._saved.grown
         ):
             return False
         embedding, experience = Embedding(self.signals), self._sound_experience()
@@ -318,7 +317,7 @@ class Learner(Keeper):
         )
         self._replace_state(
             self._plan(
-                self._saved._replace(policy=untrained(features, self._rest()), model=None, verdict=None),
+                self._saved._replace(policy=untrained(features, self._rest()), model=None, verdict=None, grown=None),
                 transitions=np.pad(rows, ((0, len(table) - len(rows)), (0, 0))),
                 excitation=np.pad(self.state.excitation, ((0, 0), (0, len(found)))),
                 random=self.state.random,

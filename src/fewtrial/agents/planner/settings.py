@@ -9,8 +9,8 @@ class Settings:
     task_rows: int = 3072  # to fit rewards to; more only cost time
     horizon_paces: float = 14.0  # a manoeuvre takes about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
-    angle_looks: tuple[int, ...] = (300, 900)  # steps at which to look for angles that do not wrap
-    angles_until: int = 2000  # after which a policy is too good to be given up for a new angle
+    angle_looks: tuple[int, ...] = (150, 400, 900, 2000, 3000)  # steps at which to look for angles that do not wrap
+    angles_until: int = 3000  # after which a policy is too good to be given up for a new angle
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
     # The gated law's objective, as shares of the range of one step's rewards.

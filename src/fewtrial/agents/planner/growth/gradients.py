@@ -89,7 +89,6 @@ class Search:
         model: "Model",
         payoffs: Payoffs,
         lessons: Lessons,
-        curiosity: float,
         steps: int,
         rng: np.random.Generator,
     ) -> None:
@@ -99,7 +98,7 @@ class Search:
         self._critic, self._target = (Batch(pair.critic.copy(), (steps + 1) * blocks) for _ in range(2))
         self._model, self._payer = (
             Stepper(model, steps * blocks),
-            Payer(payoffs, lessons, curiosity, steps, blocks),
+            Payer(payoffs, lessons, steps, blocks),
         )
         self._choice, self._members = Choice(model.codes), len(self._model.batch.network.weights)
         # Some lanes have no noise, or the policy would come to rely on it to get moving.
@@ -113,8 +112,8 @@ class Search:
         )
         (low, high), lasting = lessons.range, 1 / (1 - SETTINGS.discount)
         self._values = (
-            (min(low, 0) - 2 * curiosity) * lasting + min(0, *lessons.worths),
-            (max(high, 0) + 3 * curiosity) * lasting + max(0, *lessons.worths),
+            float(min(low, 0) + lessons.guides.min()) * lasting + min(0, *lessons.worths),
+            float(max(high, 0) + np.quantile(lessons.guides, 0.99)) * lasting + max(0, *lessons.worths),
         )
 
     def _starts(self, updates: int) -> Array:

@@ -12,7 +12,6 @@ from fewtrial.agents.planner.growth.settings import SETTINGS
 from fewtrial.agents.planner.growth.trials import falls_short, latest_trial
 from fewtrial.agents.planner.policy import Policy, Wiring
 from fewtrial.agents.planner.task import Task
-from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.planner.policy import UNITS
 from fewtrial.models.flexible import EQUATIONS, NETWORKS, STANDSTILL, Flexible, Steps
 from fewtrial.models.model import Model
@@ -91,12 +90,12 @@ def improved(
     before, after = flexible.standardise(steps.before), flexible.standardise(steps.after)
     ended = task.experience.terminated
     lessons = Lessons(
-        before, steps.codes, after, task.rewards, ended, task.discounted_finals(SETTINGS.discount), rng
+        before, steps.codes, after, task.rewards, ended, task.discounted_finals(SETTINGS.discount), age, rng
     )
     payoffs = grown.payoffs.trained(lessons, round(SETTINGS.model_updates * updates), rng)
     shares = flexible.errors[:STANDSTILL].min(axis=0) / (flexible.errors[STANDSTILL] + 1e-12)
     length = SETTINGS.steps[bool(shares.size and shares.mean() < SETTINGS.precise)]
-    search = Search(grown.pair, model, payoffs, lessons, _curiosity(lessons, age), length, rng)
+    search = Search(grown.pair, model, payoffs, lessons, length, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
     candidate = blended(grown.candidate, pair.actor, SETTINGS.averaging if grown.rounds else 1)
     noise = np.exp(rng.uniform(*np.log(SETTINGS.noise)))
@@ -106,20 +105,6 @@ def improved(
         _with_network(present, 1, pair.actor, flexible),
         float(noise),
     )
-
-
-def _curiosity(lessons: Lessons, age: int) -> float:
-    """It lasts while nothing has been found, and then until a bonus has been seen often enough to be understood."""
-    if not (lessons.jump or lessons.spread or lessons.won.any()):
-        return (
-            SETTINGS.curiosity
-            * lessons.unit
-            * (not lessons.ended.any() or lessons.worths[0] > 0 or lessons.mean < 0)
-        )
-    fade = max(1 - age / SETTINGS.curious_for, 0)
-    if lessons.jump:
-        return SETTINGS.curiosity * lessons.unit * fade / (1 + len(lessons.rewarding) / SETTINGS.understood)
-    return SETTINGS.dense_curiosity * lessons.unit * fade
 
 
 def _without_state(policy: Policy) -> Policy:

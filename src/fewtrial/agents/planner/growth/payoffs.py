@@ -1,6 +1,6 @@
 """What an imagined step earns and whether it terminates, as two networks.
 
-One reads a state, and gives the log-odds of a bonus, of a failure and of a prize, and the state's novelty and
+One reads a state, and gives the log-odds of a bonus, of a failure and of a prize, and the state's guide and
 potential. The other gives the smooth rest of the reward from the state and the action:
 
     reward = rest(state after, action) + potential(state after) - potential(state before) + bonus
@@ -20,7 +20,7 @@ from fewtrial.kernels.compiler.lanes import LANES
 from fewtrial.models.mixture import gaps
 from fewtrial.models.network import Batch, Network, Table, fading
 
-BONUS, FAILURE, PRIZE, NOVELTY, POTENTIAL, HEADS = range(6)
+BONUS, FAILURE, PRIZE, GUIDE, POTENTIAL, HEADS = range(6)
 _STEEP = 10.0  # a potential spans many steps' rewards
 _LEVELS = 4  # up to which all of the reward is taken for a bonus
 
@@ -32,6 +32,7 @@ class Lessons:
         distances: From each step's end to its third nearest among a sample of states.
         rewarding: The steps with a bonus, or else the best tenth.
         worths: Of a failure and of a prize.
+        guides: What each step earns beyond its reward, for being novel or for coming near a bonus.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Lessons:
         rewards: Array,
         ended: Array,
         final: Array,
+        age: int,
         rng: np.random.Generator,
     ) -> None:
         self.before, self.codes, self.after, self.ended = before, codes, after, ended
@@ -70,6 +72,32 @@ class Lessons:
         self.distances = np.sqrt(
             np.abs(np.partition(gaps(after.astype(np.float32), sample), 2, axis=1)[:, 2]), dtype=float
         )
+        novelty = (self.distances - self.distances.mean()) / (self.distances.std() + 1e-9)
+        self.guides = self._curiosity(age) * novelty
+        if self.jump:
+            unknown = 1 / (1 + len(self.rewarding) / SETTINGS.guided)
+            self.guides += SETTINGS.guide * self.jump * unknown * _closeness(after, self.rewarding)
+        self.guide_unit = float(self.guides.std()) + 1e-6 * self.unit
+
+    def _curiosity(self, age: int) -> float:
+        """It lasts while nothing has been found, and then until a bonus has been seen often enough to be understood."""
+        if not (self.jump or self.spread or self.won.any()):
+            return SETTINGS.curiosity * self.unit * (not self.ended.any() or self.worths[0] > 0 or self.mean < 0)
+        fade = max(1 - age / SETTINGS.curious_for, 0)
+        if self.jump:
+            return SETTINGS.curiosity * self.unit * fade / (1 + len(self.rewarding) / SETTINGS.understood)
+        return SETTINGS.dense_curiosity * self.unit * fade
+
+
+def _closeness(z: Array, rewarding: Array) -> Array:
+    """To the rewarding states, in the few columns whose ranges there rule out most of the others. Its mean is 0."""
+    low, high = z[rewarding].min(axis=0) - 0.1, z[rewarding].max(axis=0) + 0.1
+    outside, columns = (z < low) | (z > high), []
+    while len(columns) < 3 and (counts := outside.sum(axis=0)).max() > max(len(rewarding), len(z) / 200) * bool(columns):
+        columns.append(counts.argmax())
+        outside = outside[~outside[:, columns[-1]]]
+    closeness = 1 / (1 + np.linalg.norm((z - np.median(z[rewarding], axis=0))[:, columns], axis=1))
+    return closeness - closeness.mean()
 
 
 @dataclass(frozen=True)
@@ -100,18 +128,12 @@ class Payoffs:
             if len(rare):
                 some = rows[:, k :: (8, 32, 32, 32)[k]]
                 some[:] = rng.choice(rare, some.shape)
-        ranks = lessons.distances.argsort().argsort() / count
-        novelty = (
-            (ranks - 0.5) * 3.5
-            if SETTINGS.ranks
-            else (lessons.distances - lessons.distances.mean()) / (lessons.distances.std() + 1e-9)
-        )
         table = Table(
             2,
             lessons.bonus,
             failed,
             lessons.won,
-            novelty,
+            lessons.guides / lessons.guide_unit,
             lessons.rest,
             ~lessons.ended,
             lessons.before,
@@ -127,8 +149,8 @@ class Payoffs:
                 drawn[: len(states.units) - 2, HEADS + 1 :][:, :size],
             )
             outputs, slopes = states.forward(), states.by_outputs
-            slopes[:2, :NOVELTY] = 0.5 + 0.5 * np.tanh(outputs[:2, :NOVELTY] / 2) - drawn[:, :NOVELTY]
-            slopes[:2, NOVELTY] = SETTINGS.novelty_fit * (outputs[:2, NOVELTY] - drawn[:, NOVELTY])
+            slopes[:2, :GUIDE] = 0.5 + 0.5 * np.tanh(outputs[:2, :GUIDE] / 2) - drawn[:, :GUIDE]
+            slopes[:2, GUIDE] = SETTINGS.novelty_fit * (outputs[:2, GUIDE] - drawn[:, GUIDE])
             if lessons.spread:
                 progress = _STEEP * (outputs[:2, POTENTIAL] - outputs[2:, POTENTIAL])
                 miss = (
@@ -158,14 +180,14 @@ class Earned(NamedTuple):
 
 
 class Payer:
-    """The payoffs of imagined runs, and their slopes. Novelty earns `curiosity` for each of its units."""
+    """The payoffs of imagined runs, and their slopes."""
 
-    def __init__(self, payoffs: Payoffs, lessons: Lessons, curiosity: float, steps: int, blocks: int) -> None:
+    def __init__(self, payoffs: Payoffs, lessons: Lessons, steps: int, blocks: int) -> None:
         self._states, self._steps = (
             Batch(payoffs.states.copy(), (steps + 1) * blocks),
             Batch(payoffs.steps.copy(), steps * blocks),
         )
-        self._lessons, self._curiosity, self._blocks = lessons, curiosity, blocks
+        self._lessons, self._blocks = lessons, blocks
         self._possible = np.array([(lessons.ended & ~lessons.won).any(), lessons.won.any()], np.float32)[
             :, None
         ]
@@ -180,7 +202,7 @@ class Payer:
         self._width = np.abs(after[:, BONUS]) + SETTINGS.tail
         rewards = (
             (0.5 + 0.5 * after[:, BONUS] / self._width) * lessons.jump
-            + self._curiosity * after[:, NOVELTY]
+            + lessons.guide_unit * after[:, GUIDE]
             + lessons.mean
         )
         if lessons.spread:
@@ -188,7 +210,7 @@ class Payer:
             rewards += lessons.spread * (
                 self._steps.forward()[:, 0] + _STEEP * (after[:, POTENTIAL] - heads[:-blocks, POTENTIAL])
             )
-        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:NOVELTY] / 2)) * self._possible
+        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] / 2)) * self._possible
         ends = np.maximum(total := chances.sum(axis=1), 1)
         parts = rewards, total / ends, (chances * self._worths).sum(axis=1) / ends
         return Earned(*(each.reshape(-1, blocks, LANES) for each in parts))
@@ -202,11 +224,11 @@ class Payer:
         lessons, blocks, size = self._lessons, self._blocks, self._states.network.inputs
         heads, chances = self._states.by_outputs[blocks:], self._chances
         heads[:, BONUS] = by_rewards * (0.5 * SETTINGS.tail * lessons.jump) / self._width**2
-        heads[:, FAILURE:NOVELTY] = (
+        heads[:, FAILURE:GUIDE] = (
             by_final[:, None] * (self._worths - carrying_on[:, None]) * chances * (1 - chances)
         )
-        heads[:, NOVELTY], heads[:, POTENTIAL] = (
-            by_rewards * self._curiosity,
+        heads[:, GUIDE], heads[:, POTENTIAL] = (
+            by_rewards * lessons.guide_unit,
             by_rewards * (_STEEP * lessons.spread),
         )
         heads[:-blocks, POTENTIAL] -= heads[blocks:, POTENTIAL]

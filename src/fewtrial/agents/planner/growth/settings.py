@@ -25,7 +25,6 @@ class Settings:
     payoff_rate: float = 9e-3
     payoff_decay: float = 0.1
     lasso: float = 0.8
-    ranks: bool = False
     novelty_fit: float = 0.1
     tail: float = (
         10.0  # log-odds at which a bonus is three quarters paid. Long tails lead towards a small region.
@@ -52,6 +51,8 @@ class Settings:
     curiosity: float = 0.3  # what a unit of novelty earns, in the rewards' unit
     dense_curiosity: float = 0.05
     understood: float = 200.0  # steps with a bonus, after which curiosity has halved
+    guide: float = 1.0
+    guided: float = 1000.0
     curious_for: int = 10_000  # steps, over which it fades once there is something to seek
     noise: tuple[float, float] = (
         0.04,
