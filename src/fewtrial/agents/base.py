@@ -131,7 +131,8 @@ class Agent(Columns, Journaled, ABC):
         )  # the tape is long, and unused
         trails = np.zeros((len(rows), len(trail)))
         if state is not None and remembers:
-            trails[:] = state[0]
+            kept = state[0][:, : len(trail)]  # it changes length if the agent has since found an angle
+            trails[:, : kept.shape[1]] = kept
             if episode_start is not None:
                 trails[np.ravel(episode_start).astype(bool)] = 0
         actions = []

@@ -119,9 +119,10 @@ class Controller:
 
         A broken reading gives the safe action, and leaves the memory as it was.
         """
-        agent, context = self._agent, self.context
+        agent = self._agent
         if self._bound_state is not agent.state:
             self.compile()
+        context = self.context
         agent.observations.write(observation, context.observation)
         if (verdict := self._call(explore)) != SOUND:  # type: ignore[misc]
             self._raise_if_stranded(verdict)

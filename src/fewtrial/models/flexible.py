@@ -32,6 +32,8 @@ class Settings:
     priority: float = 1.0  # impacts are rare, so a step is drawn in proportion to its miss to this power
     recent: int = 500  # the latest steps, which fill an eighth of each batch
     memory: float = 0.7  # of the held-out errors, at each comparison
+    lead: float = 0.5  # an equation stays if it has at most this share of the networks' error,
+    exact: float = 0.1  # and of this share of the motion. One that is only roughly right extrapolates wildly.
     reach: float = 0.5  # beyond the data, in standard units, that an imagined state may go
 
 
@@ -69,6 +71,16 @@ class Flexible:
             network,
             np.zeros((3, 0)),
         )
+
+    @property
+    def members(self) -> int:
+        return len(self.network.weights)
+
+    @property
+    def shortfall(self) -> float:
+        """The held-out error of the better part, as a share of the plant's motion: the mean over the channels."""
+        moving = self.errors[:, self.errors[STANDSTILL] > 1e-9]
+        return float(np.mean(moving.min(axis=0) / moving[STANDSTILL])) if moving.size else 0.0
 
     def standardise(self, features: Array) -> Array:
         return np.clip((features - self.centre) / self.scale, -1e3, 1e3)
@@ -136,7 +148,8 @@ class Flexible:
         equations, frame = model.dynamics, model.dynamics.frame
         chosen = np.ones(frame.features + 1, bool)  # the last takes the -1 of a channel that is no angle
         if self.errors.size and len(equations.taps) == frame.codes and not equations.hidden:
-            chosen[frame.channels[frame.sensed]] = (self.errors[NETWORKS] < self.errors[EQUATIONS])[:, None]
+            bar = np.minimum(self.errors[NETWORKS], SETTINGS.exact * self.errors[STANDSTILL])
+            chosen[frame.channels[frame.sensed]] = (self.errors[EQUATIONS] > SETTINGS.lead * bar)[:, None]
         return chosen[:-1]
 
     def check(self, features: int, codes: int, sensed: int) -> None:
@@ -185,7 +198,8 @@ class Stepper:
             changes = changes + np.exp(np.minimum(outputs[:, size:], 1)) * shocks
         following = z + changes * self.motion
         if len(self._kept):
-            exact = np.concatenate([z * self._gain + self._offset, codes], axis=1)
+            exact = inputs.copy()
+            exact[:, :size] = z * self._gain + self._offset
             one_step(*self._equations, exact)
             following[:, self._kept] = ((exact[:, :size] - self._offset) / self._gain)[:, self._kept]
         return np.minimum(np.maximum(following, self._low), self._high)

@@ -17,6 +17,9 @@ def model_sections(model: Model) -> Iterator[Section]:
     lines = model.equations().replace("\n    ", " ").splitlines()  # the browser wraps them to its own width
     yield Section("The equations", f"Found from {model.steps:,} steps.", listing=lines)
     title, evidence = "Prediction on held-out data", model.evidence
+    if model.flexible and model.flexible.errors.size:
+        yield _beside_networks(model, title, model.by_column(model.flexible.errors))
+        return
     if evidence is None:
         yield Section(title, "There is too little unbroken data to hold any out, so the model is unchecked.")
         return
@@ -40,6 +43,15 @@ def model_sections(model: Model) -> Iterator[Section]:
         [stacked(len(shown), draw, 1.15 if len(shown) > 2 else 1.7)],
         [[["Root-mean-square error", "1 step ahead", far, "Of expecting no change, that far"], *rows]],
     )
+
+
+def _beside_networks(model: Model, title: str, errors: Array) -> Section:
+    rows = [
+        [model.signals.observations[j].label, *(f"{each:.2g}" for each in errors[:, j])]
+        for j in model.signals.columns("measured")
+    ]
+    text = "One step ahead, on each batch of new steps before it was learned from. The better part is the one in use."
+    return Section(title, text, tables=[[["Mean error", "Networks", "Equations", "Of expecting no change"], *rows]])
 
 
 def _draw(model: Model, measured: Array, predicted: Array, shown: list[int], axes: Sequence[Axes]) -> None:

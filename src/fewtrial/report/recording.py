@@ -91,12 +91,10 @@ def logged(agent: "Planner", steps: int) -> Recording:
 
 def imagined(agent: "Planner") -> Recording:
     """The policy at work in the Planner's own model, from where its experience began."""
-    from fewtrial.agents.planner.simulation import Simulation
+    from fewtrial.agents.planner.rehearsal import rehearsed
 
     task, policy = agent.simulated()
-    model, rng = task.model, np.random.default_rng(0)
-    loop = Simulation(model, None, agent.actions.integer, rng, noise=0.0).loop(policy)
-    traces, _ = loop.traces(task.starts[:1], np.zeros((1, 2), np.int64), task.horizon + 1)
-    features, codes = (each[:, 0, :, 0].T.astype(float) for each in traces[:2])
+    run = rehearsed(task, policy, agent.actions.integer, task.starts[:1], task.horizon + 1, noise=0.0)
+    model, (features, codes) = task.model, (each[:, 0].T for each in run)
     path = model.embedding.unwrapped(model.observations(features))  # or a goal at pi would seem to jump
     return Recording(path[:, : agent.observations.size], model.codes.decode(codes[:-1]), agent.signals)

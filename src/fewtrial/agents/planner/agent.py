@@ -56,12 +56,13 @@ class Planner(Learner):
 
     @property
     def policy(self) -> tuple[Array, Array, Array]:
-        """The features' centre and scale, and the best gated law (rows, 1 + inputs). A regulator has no rows."""
+        """The features' centre and scale, and the best gated law (rows, 1 + inputs). Other policies have no rows."""
         best = self.best_policy
-        return best.scaling[0].copy(), best.scaling[1].copy(), best.gated.reshape(-1, 1 + best.inputs)
+        rows = best.gated.reshape(-1, 1 + best.inputs)
+        return best.scaling[0].copy(), best.scaling[1].copy(), rows[:0] if best.kind == "network" else rows
 
     def advice(self) -> str | None:
-        if self.steps < 500 or self.improves == "never":
+        if self.steps < 500 or self.improves == "never" or self._saved.grown:
             return None
         model = self._saved.model or self.model()
         if model.habit.spread.max() < 0.01 and not model.dynamics.has_lags:
@@ -110,7 +111,7 @@ class Planner(Learner):
         kept = self._saved.verdict
         if kept is None or kept.steps != self.steps:
             with one_thread():
-                kept = judge(self) if self.has_policy else Verdict.untrained(self.steps)
+                kept = judge(self, self._saved.grown) if self.has_policy else Verdict.untrained(self.steps)
             self._saved = self._saved._replace(verdict=kept)
         return kept
 

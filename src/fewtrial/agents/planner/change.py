@@ -56,7 +56,9 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
     counted = np.ones(len(rows), bool)
     if not equations.is_linear and surprised[known:].sum() > SETTINGS.surprises:
         states = np.delete(model.states(record)[rows], loads, axis=1)
-        counted[known:] = gaps(states[known:], states[:known]).min(axis=1) < SETTINGS.revisit**2
+        near = gaps(states[known:], states[:known]) < SETTINGS.revisit**2
+        # Where the model has always missed, as at a contact, missing is no news.
+        counted[known:] = near @ np.where(surprised[:known], -1.0, 1.0) > 0
     # Page's test, from the end: the point from which surprises most exceed their allowance.
     excess = np.cumsum(((surprised - SETTINGS.surprising_share) * counted)[::-1])[
         : min(2 * new, len(rows) - SETTINGS.known_steps)

@@ -16,7 +16,7 @@ from fewtrial.agents.planner.loops.pid import Search
 from fewtrial.agents.planner.loops.rivalry import compared, obstacle, shortcoming
 from fewtrial.agents.planner.loops.scenarios import Bench
 from fewtrial.agents.planner.policy import Policy
-from fewtrial.agents.planner.simulation import Simulation
+from fewtrial.agents.planner.rehearsal import rehearsed
 from fewtrial.agents.planner.task import Task
 from fewtrial.models.equations import MEMBERS
 from fewtrial.signals import Signals
@@ -123,11 +123,9 @@ def gathered(agent: "Planner") -> ControlEvidence:
     (loop, why_not), model = _loop(task, policy), task.model
     found = partial(ControlEvidence, agent.signals, why_not)
     steerable = (task.aim.track or task.aim.goal) and model.dynamics.used_taps and not model.codes.categorical
-    if not steerable or not (point := OperatingPoint(task)).targets:
-        draws = np.c_[np.arange(MEMBERS), 64 * np.arange(MEMBERS)]
-        simulation = Simulation(model, None, whole, rng).loop(policy)
-        codes = simulation.traces(rng.choice(task.starts, MEMBERS), draws, task.horizon)[0].codes
-        return found(Performance((), (), travel(model, codes), loop), obstacle(task))
+    if not steerable or model.has_networks or not (point := OperatingPoint(task)).targets:
+        _, codes = rehearsed(task, policy, whole, rng.choice(task.starts, MEMBERS), task.horizon)
+        return found(Performance((), (), travel(model, codes[..., None]), loop), obstacle(task))
 
     bench, pairs = Bench(point, whole, rng), paired(point)
     tests, search = Tests(bench, pairs, whole), Search(bench, pairs, rng)

@@ -65,10 +65,14 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
 
 
 def widest_gap(rewards: Array) -> tuple[float, float]:
-    """The reward just below the widest gap among them, and its width; or 0 if it is narrow."""
+    """The reward just below the widest gap among them, and its width; or 0 if it is narrow.
+
+    Among rewards that vary anyway, one that never lasts for two steps is a spike, as of an impact, and no bonus.
+    """
     levels = np.unique(rewards)
     gaps = np.diff(levels, append=levels[-1])
-    return float(levels[gaps.argmax()]), float(gaps.max() * (gaps.max() > 0.4 * gaps.sum()))
+    above = rewards > (edge := float(levels[gaps.argmax()]))
+    return edge, float(gaps.max() * (gaps.max() > (0.4 if np.any(above[1:] & above[:-1]) else 0.8) * gaps.sum()))
 
 
 def fit_bonus(

@@ -157,12 +157,10 @@ class Task:
             self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
         )
 
-    def discounted_finals(self, discount: float) -> Array:
-        """The same for a search without a horizon, which weighs a failure against the latest rewards."""
-        usual = self.rewards[~self.experience.terminated]
-        return terminations.worths(
-            self.aim.termination, usual, self._earnings[1], 1 / (1 - discount), usual[-2000:].mean()
-        )
+    def discounted_finals(self, discount: float, usual: float) -> Array:
+        """The same for a search without a horizon, which weighs a failure against this usual reward."""
+        rewards = self.rewards[~self.experience.terminated]
+        return terminations.worths(self.aim.termination, rewards, self._earnings[1], 1 / (1 - discount), usual)
 
     @cached_property
     def terms(self) -> Terms:

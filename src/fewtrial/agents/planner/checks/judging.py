@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 from fewtrial.agents.planner.checks.case import Case
+from fewtrial.agents.planner.checks.grown import check_grown
+from fewtrial.agents.planner.growth.growing import Grown
 from fewtrial.agents.planner.checks.loops import check_loop
 from fewtrial.agents.planner.checks.rewards import check_rewards
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
@@ -12,11 +14,14 @@ if TYPE_CHECKING:
     from fewtrial.agents.planner.agent import Planner
 
 
-def judge(agent: "Planner") -> Verdict:
+def judge(agent: "Planner", grown: Grown | None) -> Verdict:
     case = Case(agent)
     aim, terminates = case.task.aim, case.task.experience.terminated.any()
     is_loop = aim.track or (aim.goal and not terminates and OperatingPoint(case.task).targets)
-    (check_loop if is_loop else check_rewards)(case)
+    if grown:
+        check_grown(case, grown)
+    else:
+        (check_loop if is_loop else check_rewards)(case)
     return Verdict(
         not case.reasons, case.reasons, case.findings, case.covered, tuple(case.errors), agent.steps
     )

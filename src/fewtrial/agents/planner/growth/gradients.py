@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fewtrial.models.model import Model
 
 _SHOCKS = 512  # blocks of random numbers
-_GOING_ON = slice(16, 40)  # the lanes whose runs carry on from where the last ones ended
+_GOING_ON = slice(2, None, 3)  # the lanes whose runs carry on from where the last ones ended
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ class Choice:
             group[:] = group == group.max(axis=1, keepdims=True, initial=0)
         return noisy
 
+    def gain(self, codes, scores):
+        return (np.abs(codes) < 1) if not self._groups else 0.2 * (np.abs(scores) < 3)
+
     def slopes(self, scores: Array, codes: Array, gains: Array) -> Array:
         """A loss's slopes by the scores, from the return's by the codes.
 
@@ -90,6 +93,7 @@ class Search:
         payoffs: Payoffs,
         lessons: Lessons,
         steps: int,
+        smoothness: float,
         rng: np.random.Generator,
     ) -> None:
         self._steps, self._blocks = steps, blocks = steps, max(SETTINGS.blocks // steps, 1)
@@ -100,6 +104,7 @@ class Search:
             Stepper(model, steps * blocks),
             Payer(payoffs, lessons, steps, blocks),
         )
+        self._calming = SETTINGS.action_rate * smoothness * (not model.codes.categorical)
         self._choice, self._members = Choice(model.codes), len(self._model.batch.network.weights)
         # Some lanes have no noise, or the policy would come to rely on it to get moving.
         levels = (rng.permutation(LANES) % 4 * 2 / 3).astype(np.float32)
@@ -110,19 +115,18 @@ class Search:
         self._dither = self._choice.noise((count, model.codes.size, LANES), rng) * (
             1 if model.codes.categorical else levels
         )
-        (low, high), lasting = lessons.range, 1 / (1 - SETTINGS.discount)
-        self._values = (
-            float(min(low, 0) + lessons.guides.min()) * lasting + min(0, *lessons.worths),
-            float(max(high, 0) + np.quantile(lessons.guides, 0.99)) * lasting + max(0, *lessons.worths),
-        )
+        self._raw = rng.standard_normal((count, pair.actor.inputs, LANES), np.float32)
+        if SETTINGS.pairs:
+            self._shocks[..., 32:], self._dither[..., 32:] = self._shocks[..., :32], self._dither[..., :32]
 
     def _starts(self, updates: int) -> Array:
         """Rare states, and some that came shortly before a reward."""
         lessons, rng = self._lessons, self._rng
-        rarity = (lessons.distances + 0.05 * lessons.distances.mean() + 1e-9) ** 2
+        rarity = (lessons.distances + 0.05 * lessons.distances.mean() + 1e-9) ** SETTINGS.rarity
         rows = drawn(np.minimum(rarity, np.quantile(rarity, 0.97)), (updates, self._blocks * LANES), rng)
+        rows[:, ::8] = len(rarity) - 1 - rng.integers(min(len(rarity), SETTINGS.recent), size=rows[:, ::8].shape)
         if len(lessons.rewarding):
-            some = rows[:, : rows.shape[1] // 4]
+            some = rows[:, 1::4]
             some[:] = np.maximum(
                 rng.choice(lessons.rewarding, some.shape) - rng.integers(20, size=some.shape), 0
             )
@@ -145,6 +149,8 @@ class Search:
                 np.copyto(
                     z[:blocks, :, _GOING_ON], z[-blocks:, :, _GOING_ON], where=alive[:, None, _GOING_ON] > 0.5
                 )
+            if SETTINGS.pairs:
+                z[:blocks, :, 32:] = z[:blocks, :, :32] + SETTINGS.apart * self._raw[first : first + blocks, :, :32]
             codes = self._imagine(which, first)
             alive, returns = self._learn(self._payer(z, codes), codes, which, rate)
             if k % 25 == 24:
@@ -171,8 +177,8 @@ class Search:
         critic, target, steps, blocks = self._critic, self._target, self._steps, self._blocks
         target.network.weights[:] += SETTINGS.following * (critic.network.weights - target.network.weights)
         target.inputs[:] = critic.inputs
-        values = np.clip(target.forward()[:, 0] * self._unit, *self._values).reshape(-1, blocks, LANES)
-        discount, trace, goes_on = SETTINGS.discount, SETTINGS.trace, 1 - earned.ends
+        values = np.clip(target.forward()[:, 0] * self._unit, *self._payer.values).reshape(-1, blocks, LANES)
+        discount, trace, goes_on = self._lessons.discount, SETTINGS.trace, 1 - earned.ends
         returns, carrying_on = values.copy(), np.empty_like(goes_on)
         for t in reversed(range(steps)):
             carrying_on[t] = earned.rewards[t] + discount * (
@@ -185,14 +191,20 @@ class Search:
         by_values[:-1] *= 1 - trace
 
         # The critic has one output, so one pass back serves for the actor's slopes and for its own.
-        misses = critic.forward()[:-blocks, 0] - returns[:-1].reshape(-1, LANES) / self._unit
+        own = critic.forward()[:, 0]
+        if SETTINGS.mask:
+            by_values *= np.where(own[blocks:] * self._unit > self._payer.values[1], -SETTINGS.mask + 1, 1).reshape(by_values.shape)
+        misses = own[:-blocks] - returns[:-1].reshape(-1, LANES) / self._unit
         critic.by_outputs[:] = 1
+        if SETTINGS.pairs:
+            gap = SETTINGS.pairs * (misses - misses[:, np.arange(LANES) ^ 32])
+            misses = misses + gap if not SETTINGS.split else (np.clip(misses, -SETTINGS.huber, SETTINGS.huber) + SETTINGS.split * np.clip(gap, -SETTINGS.huber, SETTINGS.huber)) / (1 + SETTINGS.split)
         by_state, by_codes = self._payer.slopes(
             *(each.reshape(-1, LANES) for each in (by_rewards, alive[:-1] * decay, carrying_on))
         )
         by_state += critic.backward()[blocks:] * by_values.reshape(-1, 1, LANES)
-        critic.slopes[:-blocks] *= (np.clip(misses, -1, 1) * alive[:-1].reshape(-1, LANES))[:, None]
-        critic.descend(SETTINGS.critic_rate, blocks=steps * blocks)
+        critic.slopes[:-blocks] *= (np.clip(misses, -SETTINGS.huber, SETTINGS.huber) * alive[:-1].reshape(-1, LANES))[:, None]
+        critic.descend(SETTINGS.critic_rate * (rate / SETTINGS.actor_rate) ** SETTINGS.critic_fade, SETTINGS.critic_decay, blocks=steps * blocks)
 
         model, size, carried = self._model.batch, by_state.shape[1], np.float32(0)
         for t in reversed(range(steps)):
@@ -200,10 +212,16 @@ class Search:
             carried = carried + by_state[now]
             model.by_outputs[now, :size] = carried * self._model.motion
             carried = carried + model.backward(which[t], now)[:, :size]
+            if SETTINGS.feedback and t:
+                self._actor.by_outputs[now] = (model.by_inputs[now, size:] + by_codes[now]) * self._choice.gain(codes[now], self._actor.outputs[now])
+                carried = carried + SETTINGS.feedback * self._actor.backward(blocks=now)
         self._actor.by_outputs[:] = self._choice.slopes(
             self._actor.outputs, codes, model.by_inputs[:, size:] + by_codes
         )
-        self._actor.learn(rate)
+        changes = self._calming * np.clip(self._actor.outputs[blocks:] - self._actor.outputs[:-blocks], -2, 2)
+        self._actor.by_outputs[blocks:] += changes
+        self._actor.by_outputs[:-blocks] -= changes
+        self._actor.learn(rate, SETTINGS.actor_decay)
         return alive[-1], returns[0]
 
     def _rescale(self, size: float) -> None:

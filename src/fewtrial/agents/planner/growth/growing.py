@@ -1,6 +1,7 @@
 """When a Planner grows, and one improvement from then on."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Grown:
     pair: ActorCritic
     candidate: Network  # the average of the latest actors
     proven: float  # the mean return that the best policy is sure to have earned on the plant
+    falls_short: bool = True  # whether it did in those trials
     rounds: int = 0
 
     def check(self, features: int, codes: int) -> None:
@@ -82,26 +84,25 @@ def improved(
         )
     elif grown.rounds * SETTINGS.interval >= SETTINGS.trial and trial.mean > grown.proven:
         present = _with_network(_without_state(present), 0, grown.candidate, model.flexible)
-        grown = replace(grown, proven=max(grown.proven, trial.mean - trial.doubt))
+        grown = replace(grown, proven=max(grown.proven, trial.mean - trial.doubt), falls_short=falls_short(task))
 
     updates, steps = effort * SETTINGS.interval, _steps(model, task.experience)
     flexible = model.flexible.trained(steps, round(SETTINGS.model_updates * updates), rng)
     model = replace(model, flexible=flexible)
     before, after = flexible.standardise(steps.before), flexible.standardise(steps.after)
-    ended = task.experience.terminated
+    ended, discount = task.experience.terminated, SETTINGS.discount
     lessons = Lessons(
-        before, steps.codes, after, task.rewards, ended, task.discounted_finals(SETTINGS.discount), age, rng
+        before, steps.codes, after, task.rewards, ended, partial(task.discounted_finals, discount), discount, age, rng
     )
     payoffs = grown.payoffs.trained(lessons, round(SETTINGS.model_updates * updates), rng)
-    shares = flexible.errors[:STANDSTILL].min(axis=0) / (flexible.errors[STANDSTILL] + 1e-12)
-    length = SETTINGS.steps[bool(shares.size and shares.mean() < SETTINGS.precise)]
-    search = Search(grown.pair, model, payoffs, lessons, length, rng)
+    length = SETTINGS.steps[flexible.shortfall < SETTINGS.precise]
+    search = Search(grown.pair, model, payoffs, lessons, length, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
     candidate = blended(grown.candidate, pair.actor, SETTINGS.averaging if grown.rounds else 1)
-    noise = np.exp(rng.uniform(*np.log(SETTINGS.noise)))
+    noise = np.exp(rng.uniform(*np.log(SETTINGS.noise))) * (rng.random() > SETTINGS.tests)
     return Round(
         model,
-        Grown(payoffs, pair, candidate, grown.proven, grown.rounds + 1),
+        replace(grown, payoffs=payoffs, pair=pair, candidate=candidate, rounds=grown.rounds + 1),
         _with_network(present, 1, pair.actor, flexible),
         float(noise),
     )

@@ -5,9 +5,12 @@ potential. The other gives the smooth rest of the reward from the state and the 
 
     reward = rest(state after, action) + potential(state after) - potential(state before) + bonus
 
-Rewards for progress are such differences. Fitted as one, their errors cancel along a run instead of adding up.
+Rewards for progress are such differences. They can swamp all else, yet cancel along a run. So the search is paid
+(1 - discount) potential(state after) in their place, and the potential again at a termination. That adds the
+potential to every return, and leaves the best policy as it was (Ng, Harada and Russell).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +24,7 @@ from fewtrial.models.mixture import gaps
 from fewtrial.models.network import Batch, Network, Table, fading
 
 BONUS, FAILURE, PRIZE, GUIDE, POTENTIAL, HEADS = range(6)
-_STEEP = 10.0  # a potential spans many steps' rewards
+_STEEP = 30.0  # a potential spans many steps' rewards
 _LEVELS = 4  # up to which all of the reward is taken for a bonus
 
 
@@ -31,7 +34,6 @@ class Lessons:
     Attributes:
         distances: From each step's end to its third nearest among a sample of states.
         rewarding: The steps with a bonus, or else the best tenth.
-        worths: Of a failure and of a prize.
         guides: What each step earns beyond its reward, for being novel or for coming near a bonus.
     """
 
@@ -42,12 +44,14 @@ class Lessons:
         after: Array,
         rewards: Array,
         ended: Array,
-        final: Array,
+        finals: Callable[[float], Array],
+        discount: float,
         age: int,
         rng: np.random.Generator,
     ) -> None:
         self.before, self.codes, self.after, self.ended = before, codes, after, ended
-        usual = rewards[~ended]
+        usual, self.discount, self._finals = rewards[~ended], discount, finals
+        final = finals(usual.mean())
         levels, (edge, self.jump) = np.unique(usual), outcomes.widest_gap(usual)
         self.bonus = (rewards > edge) * float(self.jump > 0) * ~ended
         if 1 < len(levels) <= _LEVELS:
@@ -57,17 +61,9 @@ class Lessons:
         self.mean, self.spread = float(rest.mean()), float(rest.std()) * (len(levels) > _LEVELS)
         self.rest = (rewards - self.jump * self.bonus - self.mean) / (self.spread or 1) * ~ended
         self.rewarding = np.flatnonzero(self.bonus if self.jump else rewards > np.quantile(rewards, 0.9))
-        self.range = (
-            float(np.quantile(usual, 0.05)),
-            float(usual.max() if self.jump else np.quantile(usual, 0.99)),
-        )
         self.unit = self.jump or self.spread or float(np.abs(np.r_[final / 10, self.mean]).max()) or 1.0
         self.won = np.zeros(len(ended), bool)
         self.won[ended] = terminations.prizes(usual, final)
-        self.worths = [
-            float(each.mean()) if len(each) else 0.0
-            for each in (final[~self.won[ended]], final[self.won[ended]])
-        ]
         sample = before[rng.integers(len(before), size=256)].astype(np.float32)
         self.distances = np.sqrt(
             np.abs(np.partition(gaps(after.astype(np.float32), sample), 2, axis=1)[:, 2]), dtype=float
@@ -79,10 +75,15 @@ class Lessons:
             self.guides += SETTINGS.guide * self.jump * unknown * _closeness(after, self.rewarding)
         self.guide_unit = float(self.guides.std()) + 1e-6 * self.unit
 
+    def worths(self, usual: float) -> list[float]:
+        """Of a failure and of a prize, where carrying on earns this much a step."""
+        final, won = self._finals(usual), self.won[self.ended]
+        return [float(each.mean()) if len(each) else 0.0 for each in (final[~won], final[won])]
+
     def _curiosity(self, age: int) -> float:
         """It lasts while nothing has been found, and then until a bonus has been seen often enough to be understood."""
         if not (self.jump or self.spread or self.won.any()):
-            return SETTINGS.curiosity * self.unit * (not self.ended.any() or self.worths[0] > 0 or self.mean < 0)
+            return SETTINGS.curiosity * self.unit * (not self.ended.any() or self.worths(self.mean)[0] > 0 or self.mean < 0)
         fade = max(1 - age / SETTINGS.curious_for, 0)
         if self.jump:
             return SETTINGS.curiosity * self.unit * fade / (1 + len(self.rewarding) / SETTINGS.understood)
@@ -116,6 +117,8 @@ class Payoffs:
         # The first two blocks hold the states after some steps, and the last two those before them.
         states, steps = Batch(self.states.copy(), 4 if lessons.spread else 2), Batch(self.steps.copy(), 2)
         failed = lessons.ended & ~lessons.won
+        for _ in range(SETTINGS.doomed):
+            failed[:-1] |= failed[1:] & (lessons.after[:-1] == lessons.before[1:]).all(axis=1)
         rows = rng.integers(count, size=(updates, 2 * LANES))
         for k, rare in enumerate(
             (
@@ -140,7 +143,7 @@ class Payoffs:
             lessons.after,
             lessons.codes,
         )
-        first = states.network.layers()[0][0, :, 1:]
+        first, by_state = (each.network.layers()[0][0, :, 1 : 1 + size] for each in (states, steps))
         for k, (picked, rate) in enumerate(zip(rows, fading(SETTINGS.payoff_rate, updates), strict=True)):
             drawn = table[picked]
             steps.inputs[:] = drawn[:, HEADS + 1 + size :]
@@ -148,6 +151,10 @@ class Payoffs:
                 steps.inputs[:, :size],
                 drawn[: len(states.units) - 2, HEADS + 1 :][:, :size],
             )
+            if SETTINGS.beyond and failed.any():
+                some = states.inputs[:2, :, 1::32]
+                some += rng.random((2, 1, 2)) ** 2 * SETTINGS.beyond * (some - drawn[:, HEADS + 1 :][:, :size, 1::32])
+                drawn[:, HEADS, 1::32] = 0
             outputs, slopes = states.forward(), states.by_outputs
             slopes[:2, :GUIDE] = 0.5 + 0.5 * np.tanh(outputs[:2, :GUIDE] / 2) - drawn[:, :GUIDE]
             slopes[:2, GUIDE] = SETTINGS.novelty_fit * (outputs[:2, GUIDE] - drawn[:, GUIDE])
@@ -164,11 +171,16 @@ class Payoffs:
                 )
                 steps.learn(rate, SETTINGS.payoff_decay)
             states.learn(rate * (1 if lessons.spread else 2), SETTINGS.payoff_decay)
-            if (
-                lessons.jump and k % 8 == 0
-            ):  # a bonus concerns few columns, so the others' weights are shrunk away
-                first *= np.maximum(1 - SETTINGS.lasso * rate / (np.sqrt((first**2).mean(axis=0)) + 1e-9), 0)
+            if lessons.jump and k % 8 == 0:  # a bonus concerns few columns
+                _shrink(first, SETTINGS.lasso * rate)
+            if lessons.spread and k % 8 == 0:  # what the potential can explain is left to it
+                _shrink(by_state, SETTINGS.progress_lasso * rate)
         return Payoffs(states.network, steps.network)
+
+
+def _shrink(weights: Array, amount: float) -> None:
+    """The group lasso's step: each input's weights move towards 0 together."""
+    weights *= np.maximum(1 - amount / (np.sqrt((weights**2).mean(axis=0)) + 1e-9), 0)
 
 
 class Earned(NamedTuple):
@@ -191,7 +203,17 @@ class Payer:
         self._possible = np.array([(lessons.ended & ~lessons.won).any(), lessons.won.any()], np.float32)[
             :, None
         ]
-        self._worths = np.array(lessons.worths, np.float32)[:, None]
+        rows, lasting = np.linspace(0, len(lessons.after) - 1, 1024, dtype=int), 1 / (1 - lessons.discount)
+        potentials = payoffs.states.predict(lessons.after[rows])[0, :, POTENTIAL] * (_STEEP * lessons.spread)
+        rests = lessons.mean + lessons.spread * payoffs.steps.predict(np.c_[lessons.after, lessons.codes][rows])[0, :, 0]
+        self._level = float(np.quantile(potentials, SETTINGS.level))  # only its differences have been fitted
+        worths = lessons.worths(float((rests + lessons.jump * lessons.bonus[rows])[-256:].mean()))
+        self._worths = np.array(worths, np.float32)[:, None]
+        low, high = np.quantile(rests + lessons.guides[rows], [0.02, 0.99]) + np.array([0, lessons.jump])
+        self.values = (
+            float(min(low, 0) * lasting + min(0, *worths) + potentials.min() - self._level),
+            float(max(high, 0) * lasting + max(0, *worths) + potentials.max() - self._level),
+        )
 
     def __call__(self, z: Array, codes: Array) -> Earned:
         """z has the blocks of every step's state and then those of the last one's end."""
@@ -207,12 +229,13 @@ class Payer:
         )
         if lessons.spread:
             self._steps.inputs[:, : z.shape[1]], self._steps.inputs[:, z.shape[1] :] = z[blocks:], codes
-            rewards += lessons.spread * (
-                self._steps.forward()[:, 0] + _STEEP * (after[:, POTENTIAL] - heads[:-blocks, POTENTIAL])
-            )
-        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] / 2)) * self._possible
+            rewards += lessons.spread * self._steps.forward()[:, 0]
+        potentials = heads[:, POTENTIAL] * (_STEEP * lessons.spread) - self._level
+        rewards += (1 - lessons.discount) * potentials[blocks:]
+        self._finals = self._worths + potentials[:-blocks, None]
+        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] * (SETTINGS.sharp / 2))) * self._possible
         ends = np.maximum(total := chances.sum(axis=1), 1)
-        parts = rewards, total / ends, (chances * self._worths).sum(axis=1) / ends
+        parts = rewards, total / ends, (chances * self._finals).sum(axis=1) / ends
         return Earned(*(each.reshape(-1, blocks, LANES) for each in parts))
 
     def slopes(self, by_rewards: Array, by_final: Array, carrying_on: Array) -> tuple[Array, Array]:
@@ -225,13 +248,13 @@ class Payer:
         heads, chances = self._states.by_outputs[blocks:], self._chances
         heads[:, BONUS] = by_rewards * (0.5 * SETTINGS.tail * lessons.jump) / self._width**2
         heads[:, FAILURE:GUIDE] = (
-            by_final[:, None] * (self._worths - carrying_on[:, None]) * chances * (1 - chances)
+            by_final[:, None] * (self._finals - carrying_on[:, None]) * chances * (1 - chances) * SETTINGS.sharp
         )
         heads[:, GUIDE], heads[:, POTENTIAL] = (
             by_rewards * lessons.guide_unit,
-            by_rewards * (_STEEP * lessons.spread),
+            by_rewards * (_STEEP * lessons.spread * (1 - lessons.discount)),
         )
-        heads[:-blocks, POTENTIAL] -= heads[blocks:, POTENTIAL]
+        heads[:-blocks, POTENTIAL] += (by_final * chances.sum(axis=1))[blocks:] * (_STEEP * lessons.spread)
         by_state = self._states.backward(blocks=slice(blocks, None))
         if lessons.spread:
             self._steps.by_outputs[:, 0] = by_rewards * lessons.spread

@@ -21,6 +21,8 @@ def obstacle(task: Task) -> str:
         reason = "the action is a choice among categories, and a PID gives an amount"
     elif not (tracked or task.aim.goal):
         reason = "it needs an error to act on, and this task has rewards but no goal or setpoint"
+    elif model.has_networks:
+        reason = "the plant is not smooth enough for equations, in which one could be tuned"
     elif not model.dynamics.used_taps:
         reason = "no action shows an effect on the plant"
     elif tracked > model.codes.size:
