@@ -171,10 +171,11 @@ def _shortlist(basis: Basis, terms: list[Term], residuals: Array, root: Array) -
     return [candidates[k] for k in np.argsort(-merit, kind="stable")[:SHORTLIST]]
 
 
-def fit_boundary(basis: Basis, inside: Array) -> Fit:
+def fit_boundary(basis: Basis, inside: Array, angles: Iterable[Iterable[int]] = ()) -> Fit:
     """The log-odds of `inside`: linear in the variables if that tells the rows apart, and else quadratic.
 
-    A needless square would invent a second region on the far side of the data.
+    A needless square would invent a second region on the far side of the data. So would any product of the cosine and
+    the sine of one of the `angles`.
     """
     variables = [term[0] for term in basis.linear]
     linear = [(), *basis.linear]
@@ -183,7 +184,8 @@ def fit_boundary(basis: Basis, inside: Array) -> Fit:
     if predicted[inside].all() and predicted[~inside].sum() <= inside.sum():
         return flat
     pairs = itertools.combinations(variables, 2) if len(variables) <= 8 else ()
-    return _logistic(basis, [*linear, *((j, j) for j in variables), *pairs], inside)
+    products = [term for term in (*((j, j) for j in variables), *pairs) if not any(set(term) <= set(each) for each in angles)]
+    return _logistic(basis, [*linear, *products], inside)
 
 
 def _logistic(basis: Basis, terms: list[Term], inside: Array) -> Fit:

@@ -31,7 +31,7 @@ def turning(experience: Experience, codes: Array, columns: list[int]) -> list[in
     rows = slice(None, None, 1 + len(codes) // _ROWS)
     changes = (experience.next_features - experience.features)[rows]
     levels = np.c_[experience.features[rows] + changes / 2, codes[rows]]
-    wide = [j for j in columns if np.ptp(levels[:, j]) > 1.5 * np.pi]
+    wide = [j for j in columns if np.ptp(np.quantile(levels[:, j], [0.05, 0.95])) > 1.2 * np.pi]
     if not wide or len(levels) < 15 * levels.shape[1]:
         return []
     z = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-300)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.hindsight import Steps
+from fewtrial.agents.planner.outcomes import widest_gap
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.compiler.jit import Array, specialise
 from fewtrial.kernels.planner.agent import FEATURES, FIRST, REWARD, TERMINATED
@@ -58,12 +59,13 @@ class Experience(NamedTuple):
         return ~(wild[record.steps] | wild[record.steps + 1]) if wild.any() else slice(None)
 
     def kept(self, most: int, stretch: int, seed: Any) -> Array:
-        """Which transitions to keep, at most `most`. Starts, terminations and rare states go last."""
+        """Which transitions to keep, at most `most`. Starts, terminations, bonuses and rare states go last."""
+        edge, jump = widest_gap(self.rewards[~self.terminated]) if not self.terminated.all() else (0, 0)
         return varied(
             self.features,
             most,
             stretch,
-            (self.first, self.terminated),
+            (self.first, self.terminated, (self.rewards > edge) & (jump > 0)),
             seed,
             1 + np.flatnonzero(~self.continues()),
         )

@@ -14,6 +14,7 @@ from fewtrial.agents.planner.experience import CAPACITY, Experience, recorded_ta
 from fewtrial.agents.planner.exploration import Excitation
 from fewtrial.agents.planner.growth import growing
 from fewtrial.agents.planner.improvement import Improvement, untrained
+from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.storage import Keeper, Learned
 from fewtrial.agents.planner.task import Task
@@ -145,6 +146,12 @@ class Learner(Keeper):
         lengths = self.journal.episodes[: self.episodes + 1, LENGTH]
         return Task(model, self._aim, experience or self._sound_experience(), lengths, whole)
 
+    def _whole_returns(self, since: int) -> Array:
+        """Of the episodes after that step which were not cut short."""
+        lengths = self.lengths
+        whole = self.terminations | (lengths == lengths.max(initial=0))
+        return self.returns[whole & (np.cumsum(lengths) - lengths >= since)]
+
     def _require_steps(self, fewest: int) -> None:
         if (stored := self.state.counts[STORED]) < fewest:
             raise ValueError(f"A model needs {fewest} steps of experience; there are {stored}")
@@ -215,6 +222,7 @@ class Learner(Keeper):
                 effort or schedule.effort(age),
                 effort is None and age > SETTINGS.wary_from,
                 bool(experience.terminated[-new:].any()),
+                not self._aim.is_declared and schedule.is_setback(self._whole_returns(since)),
             )
             improvement = Improvement(
                 self.task(model, experience),
@@ -269,13 +277,24 @@ class Learner(Keeper):
     def _improve_grown(self, model: Model, effort: float, rng: np.random.Generator) -> None:
         counts, saved = self.state.counts, self._saved
         seen = int(counts[SEEN])
-        result = growing.improved(
-            self.task(model, whole=True), saved.grown, saved.policy, seen - saved.since, effort, rng
-        )
         self._enlarge(growing.SETTINGS.capacity)
-        learned = Learned(result.policy, 0.0, result.model, (), saved.since, grown=result.grown)
-        self._adopt(learned, Excitation(result.noise / (2 if self._codes.categorical else 1)), rng)
+        task = self.task(model, whole=True)
+        self._adopt_grown(*growing.improved(task, saved.grown, saved.policy, seen, effort, rng), rng)
         counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = seen, growing.next_improvement(seen)
+        self._take_turns()
+
+    def _take_turns(self) -> None:
+        """Between exploring and testing, once an episode has ended or has gone on for long."""
+        (policy, _, model, *_, grown), counts = self._saved, self.state.counts
+        least = growing.SETTINGS.longest_turn if counts[BEGUN] else growing.SETTINGS.turn
+        if model and grown and counts[SEEN] - grown.trials.began >= least:
+            with one_thread():
+                turn = growing.next_turn(self.task(model, whole=True), grown, policy, int(counts[SEEN]))
+            self._adopt_grown(model, *turn, self._rng())
+
+    def _adopt_grown(self, model: Model, grown: growing.Grown, policy: Policy, rng: np.random.Generator) -> None:
+        noise = Excitation(grown.noise(rng) / (2 if self._codes.categorical else 1))
+        self._adopt(Learned(policy, 0.0, model, (), self._saved.since, grown=grown), noise, rng)
 
     def _find_angles(self, new: int) -> bool:
         """Take any columns that have shown themselves to be angles as such, and forget the policy if there are."""
@@ -384,6 +403,8 @@ class Learner(Keeper):
         )
         if news or seen >= counts[NEXT_IMPROVEMENT]:
             self._improve(None)
+        else:
+            self._take_turns()
 
     def _cut_episode(self) -> None:
         self.state.counts[BEGUN] = 0

@@ -64,7 +64,8 @@ class Objective:
     def _starts(self, kind: str) -> Array:
         task, rng, equations = self._task, self._rng, self._task.model.dynamics
         if kind == "rewarding":
-            return rng.choice(task.states[task.rewards >= np.quantile(task.rewards, 0.7)], _POOL)
+            good = task.rewards > np.quantile(task.rewards, 0.7)
+            return rng.choice(task.states[good | (task.rewards == task.rewards.max())], _POOL)
         real = rng.choice(task.starts, _POOL)
         varies = (np.ptp(task.starts[:, : equations.size], axis=0) > 0) | (len(task.starts) == 1)
         jitter = SETTINGS.jitter + varies * SETTINGS.unseen_starts / len(task.starts)

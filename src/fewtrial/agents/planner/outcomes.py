@@ -10,6 +10,7 @@ from fewtrial.kernels.planner.scoring import EXPONENTIAL, PLAIN, ROOT
 from fewtrial.models.regression import Basis, Fit, fit_boundary, fit_sparse
 
 BasisOfRows = Callable[[Array | slice], Basis]  # of the states that some of the steps led to
+FEW_LEVELS = 4  # of a reward, up to which those above the lowest are shares of one bonus
 GOOD_FIT = 0.005  # a mean error, as a share of the rewards' range, at which no other link is tried
 
 
@@ -17,6 +18,7 @@ class Reward(NamedTuple):
     fit: Fit
     link: int  # see kernels/planner/scoring.py
     limits: tuple[float, float]
+    misfit: float = 0.0  # its mean error, as a share of the rewards' mean distance from their median
 
     @classmethod
     def none(cls, link: int = PLAIN) -> "Reward":
@@ -61,7 +63,8 @@ def fit_reward(basis: Basis, rewards: Array, usable: Array) -> Reward:
             _ceiling(fit, basis, high, span),
             np.exp(np.minimum(logarithm - fit.residuals, 50)),
         )
-    return min(options, key=lambda option: option[0])[1]
+    error, reward = min(options, key=lambda option: option[0])
+    return reward._replace(misfit=error / (np.abs(rewards - np.median(rewards[usable])) @ usable))
 
 
 def widest_gap(rewards: Array) -> tuple[float, float]:
@@ -72,11 +75,24 @@ def widest_gap(rewards: Array) -> tuple[float, float]:
     levels = np.unique(rewards)
     gaps = np.diff(levels, append=levels[-1])
     above = rewards > (edge := float(levels[gaps.argmax()]))
-    return edge, float(gaps.max() * (gaps.max() > (0.4 if np.any(above[1:] & above[:-1]) else 0.8) * gaps.sum()))
+    lasts = len(levels) <= FEW_LEVELS or np.any(above[1:] & above[:-1])
+    if gaps.max() <= (0.4 if lasts else 0.8) * gaps.sum():
+        return edge, 0.0
+    return edge, float(np.ptp(levels) if len(levels) <= FEW_LEVELS and edge == levels[0] else gaps.max())
+
+
+def distances_from(z: Array, rewarding: Array) -> Array:
+    """From the rewarding rows, in the few columns whose ranges there rule out most of the other rows."""
+    outside = (z < z[rewarding].min(axis=0) - 0.1) | (z > z[rewarding].max(axis=0) + 0.1)
+    columns: list[int] = []
+    while not columns or (len(columns) < 3 and outside.sum(axis=0).max() > max(len(rewarding), len(z) / 200)):
+        columns.append(int(outside.sum(axis=0).argmax()))
+        outside = outside[~outside[:, columns[-1]]]
+    return np.linalg.norm((z - np.median(z[rewarding], axis=0))[:, columns], axis=1)
 
 
 def fit_bonus(
-    basis: Basis, following: BasisOfRows, rewards: Array, usable: Array
+    basis: Basis, following: BasisOfRows, rewards: Array, usable: Array, angles: Array
 ) -> tuple[Fit, float, Array]:
     """A jump in the reward, as for being within a tolerance: its log-odds by state, its size, and the rest.
 
@@ -85,7 +101,7 @@ def fit_bonus(
     edge, jump = widest_gap(rewards[usable])
     if jump and np.abs(fit_sparse(basis, rewards, usable).residuals).max() > 0.5 * jump:
         above = rewards > edge
-        return fit_boundary(following(usable), above[usable]), jump, rewards - jump * above
+        return fit_boundary(following(usable), above[usable], angles), jump, rewards - jump * above
     return Fit.constant(0.0), 0.0, rewards
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fewtrial.archive import require_range, require_shapes
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
-from fewtrial.kernels.planner.policy import AFTER, UNITS, Law, parameter_count
+from fewtrial.kernels.planner.policy import AFTER, UNITS, Law, parameter_count, step
 from fewtrial.models.codes import ActionCodes
 
 ONE = 0  # the cell that holds 1
@@ -93,6 +93,13 @@ class Policy:
             inputs=self.inputs,
             depth=self.depth,
         )
+
+    def first_codes(self, features: Array, codes: ActionCodes, variant: int) -> Array:
+        """What a variant would do if an episode began at each of LANES rows of features."""
+        cells = aligned((self.cells, LANES), np.float32)
+        cells[0], cells[1 : 1 + features.shape[1]] = 1, ((features - self.scaling[0]) / self.scaling[1]).T
+        step(self.variants([variant]).law(codes, False), cells, aligned((2 * UNITS, LANES), np.float32), True, 0)
+        return cells[1 + self.inputs :][: codes.size].T
 
     def check(self, features: int, codes: int, most_cells: int, categorical: bool) -> None:
         """Raise a ValueError if a policy from a file could send a kernel out of bounds."""

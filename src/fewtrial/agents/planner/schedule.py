@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     effort: float
     wary: bool  # whether a new policy must prove itself before it counts as the best
     terminated: bool  # whether an episode did since the last improvement
+    setback: bool = False  # whether the last episode fell far short of what earlier ones had reached
 
 
 def next_improvement(seen: int, limited: bool = False) -> int:
@@ -43,6 +44,14 @@ def is_news(new: int, seen: int, returns: Array) -> bool:
     usual = returns[-6:-1]
     setback = len(usual) >= 3 and returns[-1] < usual.min() - 2 * np.ptp(usual)
     return new >= SETTINGS.fewest_steps and bool(new >= seen / 8 or setback)
+
+
+def is_setback(returns: Array) -> bool:
+    """Did the last of these whole episodes earn far less than two of three in a row once did?"""
+    if len(returns) < 4:
+        return False
+    reached = np.median([returns[:-3], returns[1:-2], returns[2:-1]], axis=0).max()
+    return bool(returns[-1] < reached - SETTINGS.setback * np.ptp(returns))
 
 
 def effort(seen: int) -> float:

@@ -24,12 +24,14 @@ def improved(
     if not task.has_something_to_seek:
         best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
         return best, search(objective.curious(), explorer, effort / 4, rng)
-    if stage.wary and not (objective.can_fail and stage.terminated):
+    if stage.wary and not (stage.setback or (objective.can_fail and stage.terminated)):
         best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
     found = search(objective, best, effort, rng)
-    proven = objective.can_fail and not stage.terminated
+    proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.terminated)
     if not stage.wary or (not proven and np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain):
         best = found
+    if 0 < task.bonuses < SETTINGS.few_bonuses and not task.experience.terminated.any() and rng.random() < 0.5:
+        return best, search(objective.curious(), explorer, effort / 4, rng)
     return best, found
 
 

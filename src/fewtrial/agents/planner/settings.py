@@ -11,6 +11,9 @@ class Settings:
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
     angle_looks: tuple[int, ...] = (150, 400, 900, 2000, 3000)  # steps at which to look for angles that do not wrap
     angles_until: int = 3000  # after which a policy is too good to be given up for a new angle
+    rare_bonus: float = 0.2  # of the steps. While it is rarer, a guide leads towards it.
+    calm: float = 0.2  # the weight in that of the columns that do not decide the bonus
+    few_bonuses: int = 10  # steps. Until there are more, half of the exploring is still for novelty.
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
     # The gated law's objective, as shares of the range of one step's rewards.
@@ -35,7 +38,9 @@ class Settings:
     first_step: float = 0.3
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
-    clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best
+    clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,
+    clear_until: int = 2000  # up to so many steps
+    setback: float = 0.3  # of the range of all returns. An explorer that loses this much does not become the best.
 
     # The regulator's objective.
     travel: float = 0.02  # twice the actuator's travel must buy 1.4% less error

@@ -155,7 +155,7 @@ class Keeper(Agent):
                 or learned.model.embedding.size != size
             ):
                 raise ValueError("its networks lack their model")
-            learned.grown.check(size, self._codes.size)
+            learned.grown.check(size, self._codes.size, self.state.counts[SEEN])
         if learned.tracked:
             self._aim = replace(
                 self._aim, track={self.signals.column(j): self.signals.column(k) for j, k in learned.tracked}

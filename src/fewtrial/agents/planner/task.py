@@ -84,9 +84,9 @@ class Task:
         paces = (self.states[:, channels[:, 0]].std(axis=0) / np.maximum(motion, 1e-9))[motion > 0]
         pace = np.quantile(paces, 0.25) if len(paces) else 0.0
         pace *= 2 if not self.experience.terminated.any() and self.has_something_to_seek else 1
-        longest = np.clip(
-            SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, *SETTINGS.longest_horizons
-        )
+        least, most = SETTINGS.longest_horizons
+        least *= 2 if self.bonuses else 1  # or passing through a bonus again and again would earn as much as staying
+        longest = np.clip(SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, least, most)
         return int(
             longest if len(self.lengths) == 1 else np.clip(2 * self.lengths.max(), 0.4 * longest, longest)
         )
@@ -121,6 +121,7 @@ class Task:
             by_state, True, observed, ended, horizon
         )
 
+    @cached_property
     def _fitted_reward(self) -> tuple[Reward, Fit, float]:
         """The reward's model, and its bonus with the size of that."""
         if self.aim.goal or self.aim.reward:
@@ -130,8 +131,33 @@ class Task:
         late = range(equations.size + equations.frame.codes, equations.first_gate)
         values = equations.values(self.states[:, : equations.size], taps).T
         basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
-        bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, self.rewards, usable)
+        bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, self.rewards, usable, equations.channels[equations.channels[:, 1] >= 0])
+        if 0 < self.bonuses < SETTINGS.rare_bonus * len(smooth) and jump:
+            plain = len(np.unique(smooth)) <= outcomes.FEW_LEVELS
+            smooth = (np.median(smooth) if plain else smooth) - jump * self._remoteness()
         return outcomes.fit_reward(basis, smooth, usable), bonus, jump
+
+    @cached_property
+    def _has_bonus(self) -> Array:
+        edge, jump = outcomes.widest_gap(self.rewards[~self.experience.terminated])
+        return (self.rewards > edge) & ~self.experience.terminated & (jump > 0)
+
+    @property
+    def bonuses(self) -> int:
+        """How many steps have earned one, as for being within a tolerance."""
+        return 0 if self.aim.is_declared else int(self._has_bonus.sum())
+
+    def _remoteness(self) -> Array:
+        """Of each step from the bonus, up to 1. Other columns count a little too, since a bonus is to be held."""
+        z, rewarding = self._following[:, : self.model.embedding.size], np.flatnonzero(self._has_bonus)
+        resting = np.median(z[rewarding], axis=0) * self.model.coordinates.in_angle
+        squares = outcomes.distances_from(z, rewarding) ** 2 + SETTINGS.calm * ((z - resting) ** 2).sum(axis=1)
+        return squares / (squares.max() + 1e-300)
+
+    @property
+    def reward_misfit(self) -> float:
+        """The share of the rewards' spread that their equation leaves unexplained."""
+        return self._fitted_reward[0].misfit
 
     @property
     def _unseen(self) -> list[int]:
@@ -157,15 +183,15 @@ class Task:
             self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
         )
 
-    def discounted_finals(self, discount: float, usual: float) -> Array:
-        """The same for a search without a horizon, which weighs a failure against this usual reward."""
+    def discounted_finals(self, lasting: float, usual: float) -> Array:
+        """The same for a search whose discount lasts so many steps, and which weighs a failure against this usual reward."""
         rewards = self.rewards[~self.experience.terminated]
-        return terminations.worths(self.aim.termination, rewards, self._earnings[1], 1 / (1 - discount), usual)
+        return terminations.worths(self.aim.termination, rewards, self._earnings[1], lasting, usual)
 
     @cached_property
     def terms(self) -> Terms:
         (reward, bonus, jump), ended, finals = (
-            self._fitted_reward(),
+            self._fitted_reward,
             self.experience.terminated,
             self.final_rewards,
         )

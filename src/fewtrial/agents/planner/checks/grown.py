@@ -18,7 +18,7 @@ def check_grown(case: Case, grown: Grown) -> None:
         )
     else:
         case.findings.append("The model predicts held-out data a step ahead.")
-    if grown.falls_short:
+    if grown.trials.falls_short:
         case.reasons.append(
             "In its trials on the plant, the policy still failed, or earned far less than some steps have shown to "
             "be possible. Train further."

@@ -5,7 +5,8 @@ The score of a run is its lambda return (Sutton), in which the critic V stands i
     G_t = final_t + (1 - ends_t) (reward_t + discount ((1 - lambda) V(z_t+1) + lambda G_t+1))
 
 Its slope by each action is taken back through the model, as in Heess and others' stochastic value gradients. The
-critic is fitted to the same returns.
+critic is fitted to the same returns. The actor needs its slopes rather than its values, so each run has a twin that
+starts nearby and meets the same noise, and the difference between their returns is fitted most closely.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewtrial.agents.planner.growth.payoffs import Earned, Lessons, Payer, Payoffs
+from fewtrial.agents.planner.growth.lessons import Lessons
+from fewtrial.agents.planner.growth.payoffs import Earned, Payer, Payoffs
 from fewtrial.agents.planner.growth.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
@@ -25,6 +27,7 @@ from fewtrial.models.network import Batch, Network, Table, drawn, fading
 if TYPE_CHECKING:
     from fewtrial.models.model import Model
 
+_TWIN = LANES // 2  # lanes from a run to its twin
 _SHOCKS = 512  # blocks of random numbers
 _GOING_ON = slice(2, None, 3)  # the lanes whose runs carry on from where the last ones ended
 
@@ -60,9 +63,6 @@ class Choice:
             group[:] = group == group.max(axis=1, keepdims=True, initial=0)
         return noisy
 
-    def gain(self, codes, scores):
-        return (np.abs(codes) < 1) if not self._groups else 0.2 * (np.abs(scores) < 3)
-
     def slopes(self, scores: Array, codes: Array, gains: Array) -> Array:
         """A loss's slopes by the scores, from the return's by the codes.
 
@@ -84,7 +84,7 @@ class Choice:
 
 
 class Search:
-    """Improves an actor and its critic in one model. Runs have `steps` steps, in `blocks` of lanes."""
+    """Improves an actor and its critic in one model."""
 
     def __init__(
         self,
@@ -92,10 +92,12 @@ class Search:
         model: "Model",
         payoffs: Payoffs,
         lessons: Lessons,
-        steps: int,
         smoothness: float,
         rng: np.random.Generator,
     ) -> None:
+        assert model.flexible
+        # Runs that may end must be long enough to see that coming.
+        steps = SETTINGS.steps[bool(model.flexible.shortfall < SETTINGS.precise or lessons.ended.any())]
         self._steps, self._blocks = steps, blocks = steps, max(SETTINGS.blocks // steps, 1)
         self._lessons, self._rng, self._unit = lessons, rng, pair.unit or lessons.unit
         self._actor = Batch(pair.actor.copy(), steps * blocks)
@@ -105,7 +107,7 @@ class Search:
             Payer(payoffs, lessons, steps, blocks),
         )
         self._calming = SETTINGS.action_rate * smoothness * (not model.codes.categorical)
-        self._choice, self._members = Choice(model.codes), len(self._model.batch.network.weights)
+        self._choice, self._members = Choice(model.codes), model.flexible.members
         # Some lanes have no noise, or the policy would come to rely on it to get moving.
         levels = (rng.permutation(LANES) % 4 * 2 / 3).astype(np.float32)
         count = _SHOCKS + steps * blocks
@@ -115,9 +117,9 @@ class Search:
         self._dither = self._choice.noise((count, model.codes.size, LANES), rng) * (
             1 if model.codes.categorical else levels
         )
-        self._raw = rng.standard_normal((count, pair.actor.inputs, LANES), np.float32)
-        if SETTINGS.pairs:
-            self._shocks[..., 32:], self._dither[..., 32:] = self._shocks[..., :32], self._dither[..., :32]
+        self._offsets = SETTINGS.apart * rng.standard_normal((count, pair.actor.inputs, _TWIN), np.float32)
+        for noise in (self._shocks, self._dither):
+            noise[..., _TWIN:] = noise[..., :_TWIN]
 
     def _starts(self, updates: int) -> Array:
         """Rare states, and some that came shortly before a reward."""
@@ -149,8 +151,7 @@ class Search:
                 np.copyto(
                     z[:blocks, :, _GOING_ON], z[-blocks:, :, _GOING_ON], where=alive[:, None, _GOING_ON] > 0.5
                 )
-            if SETTINGS.pairs:
-                z[:blocks, :, 32:] = z[:blocks, :, :32] + SETTINGS.apart * self._raw[first : first + blocks, :, :32]
+            z[:blocks, :, _TWIN:] = z[:blocks, :, :_TWIN] + self._offsets[first : first + blocks]
             codes = self._imagine(which, first)
             alive, returns = self._learn(self._payer(z, codes), codes, which, rate)
             if k % 25 == 24:
@@ -191,20 +192,15 @@ class Search:
         by_values[:-1] *= 1 - trace
 
         # The critic has one output, so one pass back serves for the actor's slopes and for its own.
-        own = critic.forward()[:, 0]
-        if SETTINGS.mask:
-            by_values *= np.where(own[blocks:] * self._unit > self._payer.values[1], -SETTINGS.mask + 1, 1).reshape(by_values.shape)
-        misses = own[:-blocks] - returns[:-1].reshape(-1, LANES) / self._unit
+        misses = critic.forward()[:-blocks, 0] - returns[:-1].reshape(-1, LANES) / self._unit
+        misses += SETTINGS.twins * (misses - np.roll(misses, _TWIN, axis=1))
         critic.by_outputs[:] = 1
-        if SETTINGS.pairs:
-            gap = SETTINGS.pairs * (misses - misses[:, np.arange(LANES) ^ 32])
-            misses = misses + gap if not SETTINGS.split else (np.clip(misses, -SETTINGS.huber, SETTINGS.huber) + SETTINGS.split * np.clip(gap, -SETTINGS.huber, SETTINGS.huber)) / (1 + SETTINGS.split)
         by_state, by_codes = self._payer.slopes(
             *(each.reshape(-1, LANES) for each in (by_rewards, alive[:-1] * decay, carrying_on))
         )
         by_state += critic.backward()[blocks:] * by_values.reshape(-1, 1, LANES)
         critic.slopes[:-blocks] *= (np.clip(misses, -SETTINGS.huber, SETTINGS.huber) * alive[:-1].reshape(-1, LANES))[:, None]
-        critic.descend(SETTINGS.critic_rate * (rate / SETTINGS.actor_rate) ** SETTINGS.critic_fade, SETTINGS.critic_decay, blocks=steps * blocks)
+        critic.descend(SETTINGS.critic_rate, SETTINGS.critic_decay, blocks=steps * blocks)
 
         model, size, carried = self._model.batch, by_state.shape[1], np.float32(0)
         for t in reversed(range(steps)):
@@ -212,9 +208,6 @@ class Search:
             carried = carried + by_state[now]
             model.by_outputs[now, :size] = carried * self._model.motion
             carried = carried + model.backward(which[t], now)[:, :size]
-            if SETTINGS.feedback and t:
-                self._actor.by_outputs[now] = (model.by_inputs[now, size:] + by_codes[now]) * self._choice.gain(codes[now], self._actor.outputs[now])
-                carried = carried + SETTINGS.feedback * self._actor.backward(blocks=now)
         self._actor.by_outputs[:] = self._choice.slopes(
             self._actor.outputs, codes, model.by_inputs[:, size:] + by_codes
         )

@@ -1,19 +1,21 @@
-"""When a Planner grows, and one improvement from then on."""
+"""When a Planner grows, and its improvements and turns from then on."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.agents.planner.growth.gradients import ActorCritic, Search, blended
-from fewtrial.agents.planner.growth.payoffs import HEADS, Lessons, Payoffs
+from fewtrial.agents.planner.growth.lessons import Lessons
+from fewtrial.agents.planner.growth.payoffs import HEADS, Payoffs
 from fewtrial.agents.planner.growth.settings import SETTINGS
-from fewtrial.agents.planner.growth.trials import falls_short, latest_trial
+from fewtrial.agents.planner.growth.trials import Trials, falls_short
 from fewtrial.agents.planner.policy import Policy, Wiring
 from fewtrial.agents.planner.task import Task
-from fewtrial.kernels.planner.policy import UNITS
+from fewtrial.archive import require_range
+from fewtrial.kernels.planner.agent import EXPLORER
+from fewtrial.kernels.planner.policy import UNITS, parameter_count
 from fewtrial.models.flexible import EQUATIONS, NETWORKS, STANDSTILL, Flexible, Steps
 from fewtrial.models.model import Model
 from fewtrial.models.network import Network
@@ -25,29 +27,26 @@ class Grown:
 
     payoffs: Payoffs
     pair: ActorCritic
-    candidate: Network  # the average of the latest actors
-    proven: float  # the mean return that the best policy is sure to have earned on the plant
-    falls_short: bool = True  # whether it did in those trials
-    rounds: int = 0
+    candidate: Network  # the average of the latest actors, which is steadier than any one
+    trials: Trials
 
-    def check(self, features: int, codes: int) -> None:
+    def check(self, features: int, codes: int, seen: int) -> None:
         """Raise a ValueError if one from a file does not fit its agent."""
         self.payoffs.states.check(features, SETTINGS.payoff_units, HEADS)
         self.payoffs.steps.check(features + codes, SETTINGS.payoff_units, 1)
         self.pair.critic.check(features, SETTINGS.critic_units, 1)
         for actor in (self.pair.actor, self.candidate):
             actor.check(features, UNITS, codes)
+        require_range("the start of a turn", self.trials.began, 0, seen)
+        require_range("the count of turns", [len(self.trials.scores), 1 + self.trials.wait], 1, 100)
 
-
-class Round(NamedTuple):
-    model: Model
-    grown: Grown
-    policy: Policy
-    noise: float  # to explore with
+    def noise(self, rng: np.random.Generator) -> float:
+        """To explore with, until the next improvement."""
+        return float(np.exp(rng.uniform(*np.log(SETTINGS.noise)))) * bool(self.trials.wait)
 
 
 def next_improvement(seen: int) -> int:
-    interval = SETTINGS.interval * int(np.clip(seen // (SETTINGS.slowing * SETTINGS.interval // 2), 1, 20))
+    interval = SETTINGS.interval * int(np.clip(seen // SETTINGS.slowing, 1, 20))
     return (seen // interval + 1) * interval
 
 
@@ -58,70 +57,75 @@ def _steps(model: Model, experience: Experience) -> Steps:
 def with_networks(task: Task, new: int, age: int, rng: np.random.Generator) -> Model | None:
     """The task's model with a flexible part, if it is time to grow. It has not seen the `new` steps."""
     model, experience = task.model, task.experience
-    if age < SETTINGS.earliest or not 0 < new < len(experience.rewards) / 2 or not falls_short(task):
+    if not 0 < new < len(experience.rewards) / 2:
+        return None
+    # A network on the features alone cannot stand in for lags.
+    late = age >= SETTINGS.latest and not model.dynamics.has_lags
+    rough = not model.dynamics.has_lags and task.reward_misfit > SETTINGS.reward_misfit
+    if not (falls_short(task) or (rough and age >= 2 * SETTINGS.earliest)):
         return None
     known = _steps(model, experience.take(slice(-new)))
     flexible = Flexible.new(model.embedding.size, model.codes.size, rng).trained(known, 1000, rng)
     flexible = flexible.compared(model, experience.record(model.embedding.size), new)
     errors = flexible.errors / (flexible.errors[STANDSTILL] + 1e-12)
     better = errors[NETWORKS].mean() < SETTINGS.better * errors[EQUATIONS].mean()
-    # A network on the features alone cannot stand in for lags.
-    late = age >= SETTINGS.latest and not model.dynamics.has_lags
-    return replace(model, flexible=flexible) if better or late else None
+    return replace(model, flexible=flexible) if better or late or rough else None
 
 
 def improved(
-    task: Task, grown: Grown | None, present: Policy, age: int, effort: float, rng: np.random.Generator
-) -> Round:
+    task: Task, grown: Grown | None, policy: Policy, seen: int, effort: float, rng: np.random.Generator
+) -> tuple[Model, Grown, Policy]:
     """`task` has all the stored steps, and a model with a flexible part."""
-    model, trial, size = task.model, latest_trial(task), task.model.embedding.size
+    model, size, share = task.model, task.model.embedding.size, SETTINGS.averaging
     assert model.flexible
     if grown is None:
-        pair = ActorCritic.new(size, model.codes.size, rng)
-        grown, effort = (
-            Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, trial.mean - trial.doubt),
-            3 * effort,
-        )
-    elif grown.rounds * SETTINGS.interval >= SETTINGS.trial and trial.mean > grown.proven:
-        present = _with_network(_without_state(present), 0, grown.candidate, model.flexible)
-        grown = replace(grown, proven=max(grown.proven, trial.mean - trial.doubt), falls_short=falls_short(task))
+        pair, effort, share = ActorCritic.new(size, model.codes.size, rng), 3 * effort, 1.0
+        grown = Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, Trials.first(task, seen))
 
     updates, steps = effort * SETTINGS.interval, _steps(model, task.experience)
     flexible = model.flexible.trained(steps, round(SETTINGS.model_updates * updates), rng)
     model = replace(model, flexible=flexible)
-    before, after = flexible.standardise(steps.before), flexible.standardise(steps.after)
-    ended, discount = task.experience.terminated, SETTINGS.discount
+    lasting = np.clip(SETTINGS.foresight * task.lengths.max(), *SETTINGS.lasting)
     lessons = Lessons(
-        before, steps.codes, after, task.rewards, ended, partial(task.discounted_finals, discount), discount, age, rng
+        Steps(flexible.standardise(steps.before), steps.codes, flexible.standardise(steps.after)),
+        task.rewards,
+        task.experience.terminated,
+        partial(task.discounted_finals, lasting),
+        float(1 - 1 / lasting),
+        seen,
+        rng,
     )
-    payoffs = grown.payoffs.trained(lessons, round(SETTINGS.model_updates * updates), rng)
-    length = SETTINGS.steps[flexible.shortfall < SETTINGS.precise]
-    search = Search(grown.pair, model, payoffs, lessons, length, task.aim.smoothness, rng)
+    payoffs = grown.payoffs.trained(lessons, round(SETTINGS.payoff_updates * updates), rng)
+    search = Search(grown.pair, model, payoffs, lessons, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
-    candidate = blended(grown.candidate, pair.actor, SETTINGS.averaging if grown.rounds else 1)
-    noise = np.exp(rng.uniform(*np.log(SETTINGS.noise))) * (rng.random() > SETTINGS.tests)
-    return Round(
-        model,
-        replace(grown, payoffs=payoffs, pair=pair, candidate=candidate, rounds=grown.rounds + 1),
-        _with_network(present, 1, pair.actor, flexible),
-        float(noise),
-    )
+    grown = Grown(payoffs, pair, blended(grown.candidate, pair.actor, share), grown.trials)
+    return model, grown, _exploring(policy, pair.actor, flexible) if grown.trials.wait else policy
 
 
-def _without_state(policy: Policy) -> Policy:
-    """Once a network is the best, the gated law and all that it was given can go."""
-    bare = Wiring(policy.scaling, len(policy.bends))
-    rows = len(policy.gated) // (1 + policy.inputs)
-    return bare.policy("network", 2, np.zeros((2, rows * (1 + policy.scaling.shape[1]))))
+def next_turn(task: Task, grown: Grown, policy: Policy, seen: int) -> tuple[Grown, Policy]:
+    assert task.model.flexible
+    trials, is_better = grown.trials.after_turn(task, policy, seen)
+    network = grown.pair.actor if trials.wait else grown.candidate
+    policy = _exploring(_promoted(policy) if is_better else policy, network, task.model.flexible)
+    return replace(grown, trials=trials), policy
 
 
-def _with_network(policy: Policy, variant: int, actor: Network, flexible: Flexible) -> Policy:
-    """The actor's first layer is rewritten for the policy's scaling and inputs."""
+def _promoted(policy: Policy) -> Policy:
+    """The exploring network as the best. The gated law, and the further inputs that only it had, can go."""
+    features, codes = policy.scaling.shape[1], len(policy.bends)
+    first, later = np.split(policy.networks[1:, EXPLORER], [UNITS * (1 + policy.inputs)])
+    column = np.r_[UNITS, first.reshape(UNITS, -1)[:, : 1 + features].ravel(), later]
+    bare = Wiring(policy.scaling, codes).policy("network", 2, np.zeros((2, parameter_count(features, codes))))
+    return replace(bare, networks=np.c_[column, column])
+
+
+def _exploring(policy: Policy, actor: Network, flexible: Flexible) -> Policy:
+    """With this actor to explore. Its first layer is rewritten for the policy's scaling and inputs."""
     first, *others = (each[0].astype(float) for each in actor.layers())
     (centre, scale), weights = policy.scaling, first[:, 1:]
     bias = first[:, 0] + weights @ ((centre - flexible.centre) / flexible.scale)
     first = np.c_[bias, weights * scale / flexible.scale, np.zeros((UNITS, len(policy.further)))]
     column = np.concatenate([[UNITS], *(each.ravel() for each in (first, *others))])
     networks = policy.networks.copy() if len(policy.networks) > 1 else np.zeros((len(column), 2))
-    networks[:, variant] = column
+    networks[:, EXPLORER] = column
     return replace(policy, networks=networks)

@@ -1,40 +1,71 @@
-"""What the latest steps on the plant say of the policy that took them."""
+"""A grown Planner takes turns at exploring and at testing, and only a test on the plant can replace its best policy.
 
-from typing import NamedTuple
+Networks have flaws that a search finds and that noise hides. So a test runs one fixed network, without noise, for
+whole episodes.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewtrial.agents.planner import outcomes, terminations
 from fewtrial.agents.planner.growth.settings import SETTINGS
+from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.task import Task
+from fewtrial.kernels.compiler.lanes import LANES
+from fewtrial.kernels.planner.agent import EXPLORER
+
+_REMEMBERED = 8  # turns
 
 
-class Trial(NamedTuple):
-    mean: float  # of the returns
-    doubt: float  # its standard error
+@dataclass(frozen=True)
+class Trials:
+    began: int  # the count of steps at which the present turn did
+    scores: tuple[float, ...]  # the mean returns of the last turns
+    proven: float  # what the best policy is sure to have earned
+    falls_short: bool  # whether it did, when it earned that
+    wait: int = 2  # turns until the next test; 0 during one
+
+    @classmethod
+    def first(cls, task: Task, seen: int) -> "Trials":
+        score = mean_return(task, 2 * SETTINGS.turn)
+        return cls(seen, (score,), score - 0.1 * abs(score), falls_short(task))
+
+    def after_turn(self, task: Task, policy: Policy, seen: int) -> tuple["Trials", bool]:
+        """The record with the turn that has just ended, and whether the exploring policy has proved the better."""
+        steps = min(seen - self.began, len(task.rewards))
+        scores, short = (*self.scores, mean_return(task, steps))[-_REMEMBERED:], falls_short(task)
+        following = replace(self, began=seen, scores=scores, wait=self.wait - 1 if self.wait else 1 + short)
+        if self.wait or scores[-1] <= self.proven or not _was_applied(task, policy, steps):
+            return following, False
+        # One test may be lucky, so the turns before it count as well.
+        doubt = 0.7 * np.median(np.abs(np.diff(scores))) + 0.03 * abs(scores[-1])
+        sure = float((scores[-1] + np.mean(scores[-3:])) / 2 - doubt)
+        return replace(following, proven=max(self.proven, sure), falls_short=short), True
 
 
-def latest_trial(task: Task) -> Trial:
-    """Of the last whole episodes, at least two. A run that goes on and on counts in pieces."""
-    rewards, ended, steps = task.rewards.copy(), task.experience.terminated, SETTINGS.trial
+def mean_return(task: Task, steps: int) -> float:
+    """Over the last so many steps. An episode that was cut short counts as a part of one."""
+    rewards, ended = task.rewards.copy(), task.experience.terminated
     rewards[ended] = task.final_rewards
-    cuts = np.flatnonzero(np.r_[task.experience.first, task.lengths[-1] == 0])
-    if len(cuts) < 3 or len(rewards) - cuts[-1] > 2 * steps:
-        cuts = np.arange(
-            len(rewards) % steps if len(rewards) >= steps else 0, len(rewards) + 1, min(steps, len(rewards))
-        )
-    returns = np.diff(np.r_[0, np.cumsum(rewards)][cuts])
-    count = int(np.clip(np.sum(cuts[1:] > cuts[-1] - steps), 2, 10))
-    changes = np.diff(returns[-count - 6 :])
-    spread = np.sqrt((changes**2).mean() / 2) if len(changes) else 0.0
-    return Trial(float(returns[-count:].mean()), float(max(spread / np.sqrt(count), 0.03 * np.ptp(returns))))
+    episode = np.cumsum(task.experience.first[-steps:])
+    unended = np.sum(~np.isin(episode, episode[ended[-steps:]]))
+    longest = np.clip(task.lengths.max(), 1, SETTINGS.longest_turn)
+    return float(rewards[-steps:].sum() / max(ended[-steps:].sum() + unended / longest, steps / longest))
+
+
+def _was_applied(task: Task, policy: Policy, steps: int) -> bool:
+    """The user's loop may have taken other actions, or a rig's loop those of an older policy."""
+    experience, codes = task.experience.take(np.linspace(-steps, -1, LANES, dtype=int)), task.model.codes
+    misses = policy.first_codes(experience.features, codes, EXPLORER) - codes.encode(experience.actions)
+    return bool(np.mean(np.abs(misses).max(axis=1) < 0.55) > 0.8 and np.median(np.abs(misses)) < 0.3)
 
 
 def falls_short(task: Task) -> bool:
     """Does the plant still fail, or miss its goal, or earn far less than it has been seen to?"""
     if not task.has_something_to_seek:
         return not task.rewards_actions
-    ended, recent = task.experience.terminated, slice(-SETTINGS.trial // 2, None)
+    ended, recent = task.experience.terminated, slice(-SETTINGS.turn, None)
     usual = task.rewards[~ended]
     won = terminations.prizes(usual, task.final_rewards)
     lately = won[len(won) - ended[recent].sum() :]
