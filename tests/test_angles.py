@@ -40,3 +40,20 @@ def test_a_planner_takes_its_goal_and_gives_its_predictions_in_degrees():
 def test_a_wrong_turn_or_column_is_refused(angles):
     with pytest.raises((TypeError, ValueError), match=r"turn|angles"):
         make(ft.IBRL3, Tipping(), angles=angles)
+
+
+def test_an_angle_in_plain_radians_is_found_and_saved(tmp_path):
+    space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+    env = gym.wrappers.TransformObservation(
+        gym.make("Pendulum-v1"), lambda x: np.array([np.arctan2(x[1], x[0]), x[2]]), space
+    )
+    agent = ft.Planner(space, env.action_space, seed=0)
+    early = agent.controller()
+    ft.train(agent, env, 600, seed=0)
+    assert agent.angles == [0] and ft.evaluate(agent, env, 10).mean > -250
+    agent.save(tmp_path / "agent")
+    assert (
+        ft.load(tmp_path / "agent").act([3, 1], explore=False)
+        == early.act([3 - 2 * np.pi, 1])
+        == agent.act([3, 1], explore=False)
+    )

@@ -103,7 +103,10 @@ def test_a_glitch_costs_its_own_rows_and_sets_no_limit(column, rows, value):
     log = heater(LEVELS)
     log[column][list(rows)] = value
     record = load(log, COLUMNS)
-    assert record.tally.left_out.total() == len(rows) and value not in np.c_[record.steps.logged_state, record.steps.logged_action]
+    assert (
+        record.tally.left_out.total() == len(rows)
+        and value not in np.c_[record.steps.logged_state, record.steps.logged_action]
+    )
     assert 0 < record.action_range[0, 0] < record.action_range[0, 1] < 100
     assert bool(record.tally.warnings) == (len(rows) > 72)
 

@@ -295,7 +295,8 @@ class Agent(Columns, Journaled, ABC):
 
     @cached_property
     def _observe(self) -> Callable[[float, bool, bool], bool]:
-        return bind(self.kernels["observe"], *self.kernel_arguments, rest=(0.0, True, True))
+        context, memory, _, *others = self.kernel_arguments
+        return bind(self.kernels["observe"], context, memory, self._learning_state(), *others, rest=(0.0, True, True))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_observe"}
@@ -316,6 +317,10 @@ class Agent(Columns, Journaled, ABC):
 
     def _grown(self) -> Any:
         """`state`, or a larger copy of it if the next step might not fit."""
+        return self.state
+
+    def _learning_state(self) -> Any:
+        """The part of `state` that the `learn` kernel needs."""
         return self.state
 
     def _reflect(self) -> None:

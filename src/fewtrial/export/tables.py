@@ -76,13 +76,21 @@ def _planner(agent: Planner, name: str) -> Part:
     tables = {"origin": origin, "gain": 1 / scale, "weights": weights.astype(float), **statements.tables}
     if network := best.kind == "network":
         first, later = np.split(best.networks[1:, 0], [policy.UNITS * (1 + best.inputs)])
-        tables |= {"weights": first.reshape(policy.UNITS, -1).copy(), "later": later.reshape(-1, 1 + policy.UNITS)}
+        tables |= {
+            "weights": first.reshape(policy.UNITS, -1).copy(),
+            "later": later.reshape(-1, 1 + policy.UNITS),
+        }
     if program.start or program.before or program.after:
         tables["shift"] = shift
     else:
-        tables["weights"][:, 0] += weights[:, 1 : 1 + len(shift)] @ shift
+        tables["weights"][:, 0] += tables["weights"][:, 1 : 1 + len(shift)] @ shift
     state = {"earlier": (codes.size, len(program.earlier[0])), "kept": (len(program.kept),)}
-    constants = {"gates": policy.GATES, "units": policy.UNITS * network, "reach": REACH, "bends": best.bends.tolist()}
+    constants = {
+        "gates": policy.GATES,
+        "units": policy.UNITS * network,
+        "reach": REACH,
+        "bends": best.bends.tolist(),
+    }
     constants |= {"program": program, "statements": statements}
     return Part("planner", tables, constants, {field: shape for field, shape in state.items() if all(shape)})
 

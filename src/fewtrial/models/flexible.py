@@ -77,10 +77,10 @@ class Flexible:
         return len(self.network.weights)
 
     @property
-    def shortfall(self) -> float:
-        """The held-out error of the better part, as a share of the plant's motion: the mean over the channels."""
+    def shares(self) -> Array:
+        """The held-out errors of the networks and of the equations, as mean shares of each channel's motion."""
         moving = self.errors[:, self.errors[STANDSTILL] > 1e-9]
-        return float(np.mean(moving.min(axis=0) / moving[STANDSTILL])) if moving.size else 0.0
+        return np.minimum(moving[:STANDSTILL] / moving[STANDSTILL], 1).sum(axis=1) / max(moving.shape[1], 1)
 
     def standardise(self, features: Array) -> Array:
         return np.clip((features - self.centre) / self.scale, -1e3, 1e3)
@@ -183,8 +183,8 @@ class Stepper:
         self._kept = np.flatnonzero(~flexible.chosen(model))
         if len(self._kept):
             program, height = model.dynamics.program(np.float32)
-            work = (aligned((rows, LANES), np.float32, 1.0) for rows in (height, self._size))
-            self._equations = (program, model.dynamics.coefficients.astype(np.float32), *work)
+            values, changes = (aligned((rows, LANES), np.float32, 1.0) for rows in (height, self._size))
+            self._equations = program, model.dynamics.coefficients.astype(np.float32), values, changes
 
     def __call__(
         self, z: Array, codes: Array, which: Array, shocks: Array | None = None, blocks: slice = slice(None)

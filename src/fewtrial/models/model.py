@@ -135,7 +135,9 @@ class Model:
         if self.codes.categories.max() > 2:
             raise ValueError("A model of actions with more than two categories has no slopes")
         if self.has_networks:
-            raise ValueError("This model needs networks where its equations fail, as at a contact, so it has no slopes")
+            raise ValueError(
+                "This model needs networks where its equations fail, as at a contact, so it has no slopes"
+            )
         given = Arguments(self.signals, self.codes).record([observation], [action], None, fewest=0)
         a, b, c = state_space.in_user_units(self, self.standardised(given.record), given.shown, disturbances)
         return StateSpace(a, b, c, np.zeros((len(c), b.shape[1])), dt=self.period or True)

@@ -37,7 +37,7 @@ class Network:
         last: float = 0.3,
     ) -> "Network":
         """With He's random weights, times `last` in the last layer. The first layer's corners are spread out."""
-        parts = []
+        parts: list[Array] = []
         for (below, above), gain in zip(
             pairwise(_padded(inputs, hidden, outputs)), (1, 2, 2 * last**2), strict=True
         ):
@@ -74,7 +74,7 @@ class Network:
         for first in range(0, len(rows), 8 * LANES):
             kernels.gather(table, np.arange(first, first + 8 * LANES) % len(rows), batch.units)
             parts.append([batch.forward(np.full(8, k)).copy() for k in range(len(self.weights))])
-        outputs = np.concatenate(parts, axis=1).transpose(0, 1, 3, 2)
+        outputs: Array = np.concatenate(parts, axis=1).transpose(0, 1, 3, 2)
         return outputs.reshape(len(self.weights), -1, self.outputs)[:, : len(rows)]
 
 

@@ -184,7 +184,11 @@ def fit_boundary(basis: Basis, inside: Array, angles: Iterable[Iterable[int]] = 
     if predicted[inside].all() and predicted[~inside].sum() <= inside.sum():
         return flat
     pairs = itertools.combinations(variables, 2) if len(variables) <= 8 else ()
-    products = [term for term in (*((j, j) for j in variables), *pairs) if not any(set(term) <= set(each) for each in angles)]
+    products = [
+        term
+        for term in (*((j, j) for j in variables), *pairs)
+        if not any(set(term) <= set(each) for each in angles)
+    ]
     return _logistic(basis, [*linear, *products], inside)
 
 

@@ -51,7 +51,9 @@ def _beside_networks(model: Model, title: str, errors: Array) -> Section:
         for j in model.signals.columns("measured")
     ]
     text = "One step ahead, on each batch of new steps before it was learned from. The better part is the one in use."
-    return Section(title, text, tables=[[["Mean error", "Networks", "Equations", "Of expecting no change"], *rows]])
+    return Section(
+        title, text, tables=[[["Mean error", "Networks", "Equations", "Of expecting no change"], *rows]]
+    )
 
 
 def _draw(model: Model, measured: Array, predicted: Array, shown: list[int], axes: Sequence[Axes]) -> None:

@@ -42,7 +42,9 @@ def turning(experience: Experience, codes: Array, columns: list[int]) -> list[in
     def misfits(j: int, wave: float, joint: int | None, *more: Array) -> Array:
         others, phases = np.c_[np.ones(len(z)), np.delete(z, j, axis=1)], [wave * levels[:, [j]]]
         phases += [] if joint is None else [phases[0] + levels[:, [joint]]]  # of the next link in an arm
-        design = np.column_stack([others, *(others * f(each) for each in phases for f in (np.cos, np.sin)), *more])
+        design = np.column_stack(
+            [others, *(others * f(each) for each in phases for f in (np.cos, np.sin)), *more]
+        )
         gram = design.T @ design + 1e-6 * np.eye(design.shape[1])
         left = targets - design @ np.linalg.solve(gram, design.T @ targets)
         return left.std(axis=0) + 0.01 * targets.std(axis=0) + 1e-300
@@ -50,7 +52,9 @@ def turning(experience: Experience, codes: Array, columns: list[int]) -> list[in
     def is_angle(j: int, joint: int | None) -> bool:
         right, wrong = misfits(j, 1.0, joint), np.min([misfits(j, wave, joint) for wave in _WAVES], axis=0)
         # What also depends on the number of turns, as a winch does, would be lost in a cosine and a sine.
-        return any(right < _GAIN * wrong) and all(misfits(j, 1.0, joint, z[:, j], z[:, j] ** 2) > _GAIN * right)
+        return any(right < _GAIN * wrong) and all(
+            misfits(j, 1.0, joint, z[:, j], z[:, j] ** 2) > _GAIN * right
+        )
 
     return [
         j

@@ -58,7 +58,7 @@ def first_changed(model: Model, experience: Experience, new: int) -> int | None:
         states = np.delete(model.states(record)[rows], loads, axis=1)
         near = gaps(states[known:], states[:known]) < SETTINGS.revisit**2
         # Where the model has always missed, as at a contact, missing is no news.
-        counted[known:] = near @ np.where(surprised[:known], -1.0, 1.0) > 0
+        counted[known:] = near @ np.where(surprised[:known], -3.0, 1.0) > 3
     # Page's test, from the end: the point from which surprises most exceed their allowance.
     excess = np.cumsum(((surprised - SETTINGS.surprising_share) * counted)[::-1])[
         : min(2 * new, len(rows) - SETTINGS.known_steps)

@@ -261,7 +261,7 @@ class Learner(Keeper):
             )
             if model is None or not able or age < growing.SETTINGS.earliest:
                 return None
-            return growing.with_networks(self.task(model, whole=True), new, age, rng)
+            return growing.with_networks(self.task(model, whole=True), self._saved.policy, new, age, rng)
         assert model and model.flexible
         experience, flexible = self._sound_experience(), model.flexible
         if new:
@@ -292,7 +292,9 @@ class Learner(Keeper):
                 turn = growing.next_turn(self.task(model, whole=True), grown, policy, int(counts[SEEN]))
             self._adopt_grown(model, *turn, self._rng())
 
-    def _adopt_grown(self, model: Model, grown: growing.Grown, policy: Policy, rng: np.random.Generator) -> None:
+    def _adopt_grown(
+        self, model: Model, grown: growing.Grown, policy: Policy, rng: np.random.Generator
+    ) -> None:
         noise = Excitation(grown.noise(rng) / (2 if self._codes.categorical else 1))
         self._adopt(Learned(policy, 0.0, model, (), self._saved.since, grown=grown), noise, rng)
 
@@ -336,7 +338,9 @@ class Learner(Keeper):
         )
         self._replace_state(
             self._plan(
-                self._saved._replace(policy=untrained(features, self._rest()), model=None, verdict=None, grown=None),
+                self._saved._replace(
+                    policy=untrained(features, self._rest()), model=None, verdict=None, grown=None
+                ),
                 transitions=np.pad(rows, ((0, len(table) - len(rows)), (0, 0))),
                 excitation=np.pad(self.state.excitation, ((0, 0), (0, len(found)))),
                 random=self.state.random,

@@ -81,14 +81,23 @@ def widest_gap(rewards: Array) -> tuple[float, float]:
     return edge, float(np.ptp(levels) if len(levels) <= FEW_LEVELS and edge == levels[0] else gaps.max())
 
 
-def distances_from(z: Array, rewarding: Array) -> Array:
-    """From the rewarding rows, in the few columns whose ranges there rule out most of the other rows."""
+def _deciding(z: Array, rewarding: Array) -> list[int]:
+    """The few columns whose ranges in the rewarding rows rule out most of the other rows."""
     outside = (z < z[rewarding].min(axis=0) - 0.1) | (z > z[rewarding].max(axis=0) + 0.1)
     columns: list[int] = []
     while not columns or (len(columns) < 3 and outside.sum(axis=0).max() > max(len(rewarding), len(z) / 200)):
         columns.append(int(outside.sum(axis=0).argmax()))
         outside = outside[~outside[:, columns[-1]]]
-    return np.linalg.norm((z - np.median(z[rewarding], axis=0))[:, columns], axis=1)
+    return columns
+
+
+def distances_from(z: Array, rewarding: Array) -> Array:
+    """From the middle of the rewarding rows, in the deciding columns. Beyond them, where the data ends, is as good."""
+    z = z[:, _deciding(z, rewarding)]
+    inside, middle = z[rewarding], np.median(z[rewarding], axis=0)
+    low = np.where(inside.min(axis=0) <= np.quantile(z, 0.001, axis=0), -np.inf, middle)
+    high = np.where(inside.max(axis=0) >= np.quantile(z, 0.999, axis=0), np.inf, middle)
+    return np.linalg.norm(z - np.clip(z, low, high), axis=1)
 
 
 def fit_bonus(

@@ -30,7 +30,11 @@ def improved(
     proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.terminated)
     if not stage.wary or (not proven and np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain):
         best = found
-    if 0 < task.bonuses < SETTINGS.few_bonuses and not task.experience.terminated.any() and rng.random() < 0.5:
+    if (
+        0 < task.bonuses < SETTINGS.few_bonuses
+        and not task.experience.terminated.any()
+        and rng.random() < 0.5
+    ):
         return best, search(objective.curious(), explorer, effort / 4, rng)
     return best, found
 

@@ -9,7 +9,13 @@ class Settings:
     task_rows: int = 3072  # to fit rewards to; more only cost time
     horizon_paces: float = 14.0  # a manoeuvre takes about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
-    angle_looks: tuple[int, ...] = (150, 400, 900, 2000, 3000)  # steps at which to look for angles that do not wrap
+    angle_looks: tuple[int, ...] = (
+        150,
+        400,
+        900,
+        2000,
+        3000,
+    )  # steps at which to look for angles that do not wrap
     angles_until: int = 3000  # after which a policy is too good to be given up for a new angle
     rare_bonus: float = 0.2  # of the steps. While it is rarer, a guide leads towards it.
     calm: float = 0.2  # the weight in that of the columns that do not decide the bonus
@@ -40,7 +46,9 @@ class Settings:
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,
     clear_until: int = 2000  # up to so many steps
-    setback: float = 0.3  # of the range of all returns. An explorer that loses this much does not become the best.
+    setback: float = (
+        0.3  # of the range of all returns. An explorer that loses this much does not become the best.
+    )
 
     # The regulator's objective.
     travel: float = 0.02  # twice the actuator's travel must buy 1.4% less error

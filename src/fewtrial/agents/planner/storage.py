@@ -101,6 +101,9 @@ class Keeper(Agent):
             **kept,
         )
 
+    def _learning_state(self) -> planner.Table:
+        return planner.Table(self.state.transitions, self.state.counts)
+
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.state.random.item(), self.state.counts.item(SEEN)])
 

@@ -85,7 +85,9 @@ class Task:
         pace = np.quantile(paces, 0.25) if len(paces) else 0.0
         pace *= 2 if not self.experience.terminated.any() and self.has_something_to_seek else 1
         least, most = SETTINGS.longest_horizons
-        least *= 2 if self.bonuses else 1  # or passing through a bonus again and again would earn as much as staying
+        least *= (
+            2 if self.bonuses else 1
+        )  # or passing through a bonus again and again would earn as much as staying
         longest = np.clip(SETTINGS.horizon_paces * pace + 4 * equations.longest_delay, least, most)
         return int(
             longest if len(self.lengths) == 1 else np.clip(2 * self.lengths.max(), 0.4 * longest, longest)
@@ -131,7 +133,13 @@ class Task:
         late = range(equations.size + equations.frame.codes, equations.first_gate)
         values = equations.values(self.states[:, : equations.size], taps).T
         basis = Basis(values, len(equations.frame.coverage.means), {*self._unseen, *late})
-        bonus, jump, smooth = outcomes.fit_bonus(basis, self._boundary_basis, self.rewards, usable, equations.channels[equations.channels[:, 1] >= 0])
+        bonus, jump, smooth = outcomes.fit_bonus(
+            basis,
+            self._boundary_basis,
+            self.rewards,
+            usable,
+            equations.channels[equations.channels[:, 1] >= 0],
+        )
         if 0 < self.bonuses < SETTINGS.rare_bonus * len(smooth) and jump:
             plain = len(np.unique(smooth)) <= outcomes.FEW_LEVELS
             smooth = (np.median(smooth) if plain else smooth) - jump * self._remoteness()
@@ -151,7 +159,9 @@ class Task:
         """Of each step from the bonus, up to 1. Other columns count a little too, since a bonus is to be held."""
         z, rewarding = self._following[:, : self.model.embedding.size], np.flatnonzero(self._has_bonus)
         resting = np.median(z[rewarding], axis=0) * self.model.coordinates.in_angle
-        squares = outcomes.distances_from(z, rewarding) ** 2 + SETTINGS.calm * ((z - resting) ** 2).sum(axis=1)
+        squares = outcomes.distances_from(z, rewarding) ** 2 + SETTINGS.calm * ((z - resting) ** 2).sum(
+            axis=1
+        )
         return squares / (squares.max() + 1e-300)
 
     @property
@@ -184,7 +194,7 @@ class Task:
         )
 
     def discounted_finals(self, lasting: float, usual: float) -> Array:
-        """The same for a search whose discount lasts so many steps, and which weighs a failure against this usual reward."""
+        """The same under a discount that lasts so many steps, where carrying on earns this much a step."""
         rewards = self.rewards[~self.experience.terminated]
         return terminations.worths(self.aim.termination, rewards, self._earnings[1], lasting, usual)
 

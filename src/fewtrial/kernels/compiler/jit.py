@@ -6,6 +6,7 @@ of its module and of every kernel module that this one imports.
 """
 
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -90,8 +91,25 @@ class _Cache(caching.FunctionCache):
                 self._cache_file.save(key, (hashlib.sha256(data).digest(), data))
 
 
+class _Dispatcher(registry.CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile a kernel anew for each constant that another passes to it."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+    def compile(self, signature: Any) -> Any:
+        """Compiling makes so many objects that collecting them on the way would take a tenth of its time."""
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
+
+
 def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
     compiled = numba.njit(**_OPTIONS | options)(function)
+    compiled.__class__ = _Dispatcher
     folder = _cache_folder(
         tuple(each.__module__.removeprefix("fewtrial.kernels.") for each in (function, *callees))
     )

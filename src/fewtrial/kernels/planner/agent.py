@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel
+from fewtrial.kernels.compiler.jit import Array, copy_into, inline_kernel, pasted_kernel
 from fewtrial.kernels.compiler.lanes import store
 from fewtrial.kernels.models.equations import REACH
 from fewtrial.kernels.planner.policy import Law, step
@@ -40,6 +40,13 @@ class Plan(NamedTuple):
     integer: bool
 
 
+class Table(NamedTuple):
+    """The part of a Plan that `learn` needs. Each further array would cost time at every call from Python."""
+
+    transitions: Array
+    counts: Array
+
+
 @inline_kernel
 def _excite(plan: Plan) -> None:
     noise, random, categories = plan.excitation, plan.random, plan.law.categories
@@ -54,7 +61,7 @@ def _excite(plan: Plan) -> None:
             noise[VALUE, i] = uniform(random) if count else normal(random)
 
 
-@inline_kernel
+@pasted_kernel
 def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> None:
     law, cells, noise = plan.law, plan.cells, plan.excitation
     lane, width, count = EXPLORER if explore else BEST, len(x) + len(action), law.valves.shape[1]
@@ -131,7 +138,7 @@ def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> N
 
 @inline_kernel
 def learn(
-    plan: Plan, x: Array, action: Array, reward: float, next_x: Array, terminated: bool, truncated: bool
+    plan: Plan | Table, x: Array, action: Array, reward: float, next_x: Array, terminated: bool, truncated: bool
 ) -> bool:
     counts = plan.counts
     row = plan.transitions[counts[STORED]]

@@ -62,7 +62,7 @@ def resample(raw: Segments, log: Segments, period: float) -> Steps:
     failed, begins_episode = closes & log.fails[segment[begin]], opens & log.begins_episode[segment[begin]]
     del segment
     if on_rows:
-        row, grid, overhang = grid, log.time[_evenly(grid)], False
+        row, grid, overhang = grid, log.time[_evenly(grid)], np.zeros(1, bool)
         states = log.state[_evenly(row)]
     else:
         slack = 1e-3 * log.interval

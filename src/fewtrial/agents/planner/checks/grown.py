@@ -11,9 +11,9 @@ from fewtrial.agents.planner.settings import SETTINGS
 def check_grown(case: Case, grown: Grown) -> None:
     task, flexible = case.task, case.model.flexible
     assert flexible
-    if flexible.shortfall > SETTINGS.predicts:
+    if (share := flexible.shares.min()) > SETTINGS.predicts:
         case.reasons.append(
-            f"The model does not predict held-out steps: its error is {flexible.shortfall:.0%} of the plant's own "
+            f"The model does not predict held-out steps: its error is {share:.0%} of the plant's own "
             "motion. Something unmeasured may be driving the plant, or the sensors may be too noisy."
         )
     else:
@@ -24,7 +24,9 @@ def check_grown(case: Case, grown: Grown) -> None:
             "be possible. Train further."
         )
     else:
-        case.findings.append("Its trials on the plant went well. It is untested from other starts than theirs.")
+        case.findings.append(
+            "Its trials on the plant went well. It is untested from other starts than theirs."
+        )
     if not len(task.final_rewards):
         _, codes = rehearsed(task, case.policy, case.whole, case.rng.choice(task.starts, 8), 200)
         check_calm(case, np.moveaxis(codes[..., -50:], 0, 1))

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from fewtrial.agents.planner.checks.case import Case
 from fewtrial.agents.planner.checks.grown import check_grown
-from fewtrial.agents.planner.growth.growing import Grown
 from fewtrial.agents.planner.checks.loops import check_loop
 from fewtrial.agents.planner.checks.rewards import check_rewards
+from fewtrial.agents.planner.growth.growing import Grown
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
 from fewtrial.agents.planner.verdict import Verdict
 

@@ -48,7 +48,7 @@ class Choice:
     """From an actor's scores to noisy codes, and the slopes back again. Arrays are (blocks, codes, lanes)."""
 
     def __init__(self, codes: ActionCodes) -> None:
-        ends = np.cumsum(np.r_[0, codes.categories - 1]) if codes.categorical else []
+        ends: list[int] = np.cumsum(np.r_[0, codes.categories - 1]).tolist() if codes.categorical else []
         self._groups = list(map(slice, ends[:-1], ends[1:]))
 
     def noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -97,7 +97,7 @@ class Search:
     ) -> None:
         assert model.flexible
         # Runs that may end must be long enough to see that coming.
-        steps = SETTINGS.steps[bool(model.flexible.shortfall < SETTINGS.precise or lessons.ended.any())]
+        steps = SETTINGS.steps[bool(model.flexible.shares.min() < SETTINGS.precise or lessons.ended.any())]
         self._steps, self._blocks = steps, blocks = steps, max(SETTINGS.blocks // steps, 1)
         self._lessons, self._rng, self._unit = lessons, rng, pair.unit or lessons.unit
         self._actor = Batch(pair.actor.copy(), steps * blocks)
@@ -126,7 +126,9 @@ class Search:
         lessons, rng = self._lessons, self._rng
         rarity = (lessons.distances + 0.05 * lessons.distances.mean() + 1e-9) ** SETTINGS.rarity
         rows = drawn(np.minimum(rarity, np.quantile(rarity, 0.97)), (updates, self._blocks * LANES), rng)
-        rows[:, ::8] = len(rarity) - 1 - rng.integers(min(len(rarity), SETTINGS.recent), size=rows[:, ::8].shape)
+        rows[:, ::8] = (
+            len(rarity) - 1 - rng.integers(min(len(rarity), SETTINGS.recent), size=rows[:, ::8].shape)
+        )
         if len(lessons.rewarding):
             some = rows[:, 1::4]
             some[:] = np.maximum(
@@ -199,10 +201,12 @@ class Search:
             *(each.reshape(-1, LANES) for each in (by_rewards, alive[:-1] * decay, carrying_on))
         )
         by_state += critic.backward()[blocks:] * by_values.reshape(-1, 1, LANES)
-        critic.slopes[:-blocks] *= (np.clip(misses, -SETTINGS.huber, SETTINGS.huber) * alive[:-1].reshape(-1, LANES))[:, None]
+        critic.slopes[:-blocks] *= (
+            np.clip(misses, -SETTINGS.huber, SETTINGS.huber) * alive[:-1].reshape(-1, LANES)
+        )[:, None]
         critic.descend(SETTINGS.critic_rate, SETTINGS.critic_decay, blocks=steps * blocks)
 
-        model, size, carried = self._model.batch, by_state.shape[1], np.float32(0)
+        model, size, carried = self._model.batch, by_state.shape[1], np.zeros_like(by_state[:blocks])
         for t in reversed(range(steps)):
             now = slice(t * blocks, (t + 1) * blocks)
             carried = carried + by_state[now]

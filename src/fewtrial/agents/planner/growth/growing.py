@@ -16,7 +16,7 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.archive import require_range
 from fewtrial.kernels.planner.agent import EXPLORER
 from fewtrial.kernels.planner.policy import UNITS, parameter_count
-from fewtrial.models.flexible import EQUATIONS, NETWORKS, STANDSTILL, Flexible, Steps
+from fewtrial.models.flexible import EQUATIONS, NETWORKS, Flexible, Steps
 from fewtrial.models.model import Model
 from fewtrial.models.network import Network
 
@@ -38,7 +38,7 @@ class Grown:
         for actor in (self.pair.actor, self.candidate):
             actor.check(features, UNITS, codes)
         require_range("the start of a turn", self.trials.began, 0, seen)
-        require_range("the count of turns", [len(self.trials.scores), 1 + self.trials.wait], 1, 100)
+        require_range("the count of turns", np.array([len(self.trials.scores), 1 + self.trials.wait]), 1, 100)
 
     def noise(self, rng: np.random.Generator) -> float:
         """To explore with, until the next improvement."""
@@ -54,22 +54,31 @@ def _steps(model: Model, experience: Experience) -> Steps:
     return Steps(experience.features, model.codes.encode(experience.actions), experience.next_features)
 
 
-def with_networks(task: Task, new: int, age: int, rng: np.random.Generator) -> Model | None:
+def with_networks(task: Task, policy: Policy, new: int, age: int, rng: np.random.Generator) -> Model | None:
     """The task's model with a flexible part, if it is time to grow. It has not seen the `new` steps."""
     model, experience = task.model, task.experience
     if not 0 < new < len(experience.rewards) / 2:
         return None
-    # A network on the features alone cannot stand in for lags.
-    late = age >= SETTINGS.latest and not model.dynamics.has_lags
-    rough = not model.dynamics.has_lags and task.reward_misfit > SETTINGS.reward_misfit
+    rough = task.reward_misfit > SETTINGS.reward_misfit
     if not (falls_short(task) or (rough and age >= 2 * SETTINGS.earliest)):
         return None
-    known = _steps(model, experience.take(slice(-new)))
-    flexible = Flexible.new(model.embedding.size, model.codes.size, rng).trained(known, 1000, rng)
-    flexible = flexible.compared(model, experience.record(model.embedding.size), new)
-    errors = flexible.errors / (flexible.errors[STANDSTILL] + 1e-12)
-    better = errors[NETWORKS].mean() < SETTINGS.better * errors[EQUATIONS].mean()
-    return replace(model, flexible=flexible) if better or late or rough else None
+    record, blank = (
+        experience.record(model.embedding.size),
+        Flexible.new(model.embedding.size, model.codes.size, rng),
+    )
+    held = min(SETTINGS.turn, len(experience.rewards) // 2)
+    # Evolution searches a small law more thoroughly than gradients can, so sound equations are given longer.
+    small = len(policy.gated) <= SETTINGS.small_law and not rough
+    latest = SETTINGS.latest[small]
+    if small and age < latest and blank.compared(model, record, held).shares[EQUATIONS] < SETTINGS.sound:
+        return None
+    flexible = blank.trained(_steps(model, experience.take(slice(-new))), 1000, rng).compared(
+        model, record, new
+    )
+    better = flexible.shares[NETWORKS] < SETTINGS.better * flexible.shares[EQUATIONS]
+    # A network on the features alone cannot stand in for lags.
+    needed = (age >= latest or rough) and not model.dynamics.has_lags
+    return replace(model, flexible=flexible) if better or needed else None
 
 
 def improved(

@@ -42,7 +42,10 @@ class Lessons:
             self.jump = float(np.ptp(usual))
             self.bonus = (rewards - levels[0]) / self.jump * ~ended
         rest = rewards - self.jump * self.bonus
-        self.mean, self.spread = float(rest[~ended].mean()), float(rest[~ended].std()) * (len(levels) > outcomes.FEW_LEVELS)
+        self.mean, self.spread = (
+            float(rest[~ended].mean()),
+            float(rest[~ended].std()) * (len(levels) > outcomes.FEW_LEVELS),
+        )
         self.rest = (rest - self.mean) / (self.spread or 1) * ~ended
         self.rewarding = np.flatnonzero(self.bonus if self.jump else rewards > np.quantile(rewards, 0.9))
 
@@ -56,7 +59,9 @@ class Lessons:
         sample = before[rng.integers(len(before), size=256)].astype(np.float32)
         squares = np.partition(gaps(after.astype(np.float32), sample), 2, axis=1)[:, 2]
         self.distances = np.sqrt(np.abs(squares), dtype=float)
-        self.guides = self._curiosity(seen) * (self.distances - self.distances.mean()) / (self.distances.std() + 1e-9)
+        self.guides = (
+            self._curiosity(seen) * (self.distances - self.distances.mean()) / (self.distances.std() + 1e-9)
+        )
         if self.jump:
             unknown = 1 / (1 + len(self.rewarding) / SETTINGS.guided)
             closeness = 1 / (1 + outcomes.distances_from(after, self.rewarding))

@@ -110,12 +110,13 @@ class Payer:
             Batch(payoffs.steps.copy(), steps * blocks),
         )
         self._lessons, self._blocks = lessons, blocks
-        self._possible = np.array([lessons.doomed.any(), lessons.won.any()], np.float32)[
-            :, None
-        ]
+        self._possible = np.array([lessons.doomed.any(), lessons.won.any()], np.float32)[:, None]
         rows, lasting = np.linspace(0, len(lessons.after) - 1, 1024, dtype=int), 1 / (1 - lessons.discount)
         potentials = payoffs.states.predict(lessons.after[rows])[0, :, POTENTIAL] * (_STEEP * lessons.spread)
-        rests = lessons.mean + lessons.spread * payoffs.steps.predict(np.c_[lessons.after, lessons.codes][rows])[0, :, 0]
+        rests = (
+            lessons.mean
+            + lessons.spread * payoffs.steps.predict(np.c_[lessons.after, lessons.codes][rows])[0, :, 0]
+        )
         self._level = float(np.median(potentials))  # only its differences have been fitted
         worths = lessons.worths(float((rests + lessons.jump * lessons.bonus[rows])[-256:].mean()))
         self._worths = np.array(worths, np.float32)[:, None]
@@ -143,7 +144,9 @@ class Payer:
         potentials = heads[:, POTENTIAL] * (_STEEP * lessons.spread) - self._level
         rewards += (1 - lessons.discount) * potentials[blocks:]
         self._finals = self._worths + potentials[:-blocks, None]
-        self._chances = chances = (0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] * (SETTINGS.sharp / 2))) * self._possible
+        self._chances = chances = (
+            0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] * (SETTINGS.sharp / 2))
+        ) * self._possible
         ends = np.maximum(total := chances.sum(axis=1), 1)
         parts = rewards, total / ends, (chances * self._finals).sum(axis=1) / ends
         return Earned(*(each.reshape(-1, blocks, LANES) for each in parts))
@@ -158,7 +161,11 @@ class Payer:
         heads, chances = self._states.by_outputs[blocks:], self._chances
         heads[:, BONUS] = by_rewards * (0.5 * SETTINGS.tail * lessons.jump) / self._width**2
         heads[:, FAILURE:GUIDE] = (
-            by_final[:, None] * (self._finals - carrying_on[:, None]) * chances * (1 - chances) * SETTINGS.sharp
+            by_final[:, None]
+            * (self._finals - carrying_on[:, None])
+            * chances
+            * (1 - chances)
+            * SETTINGS.sharp
         )
         heads[:, GUIDE], heads[:, POTENTIAL] = (
             by_rewards * lessons.guide_unit,

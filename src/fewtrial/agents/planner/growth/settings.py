@@ -7,7 +7,9 @@ from dataclasses import dataclass
 class Settings:
     # When to grow. Until then, equations and a gated law learn faster and cost less.
     earliest: int = 1000  # steps, if networks predict better than the equations
-    latest: int = 7500  # and even if they do not
+    latest: tuple[int, int] = (2000, 7500)  # and even if they do not; the second for a small gated law
+    small_law: int = 60  # parameters
+    sound: float = 0.4  # the error of equations that such a law can rely on, as a share of the motion
     better: float = 0.8  # the networks' held-out error, over the equations'
     reward_misfit: float = 0.25  # of the rewards' spread, beyond which their equation misleads a search
     shortfall: float = 0.45  # of the way from the first rewards to the best, that the latest still lack
@@ -16,8 +18,8 @@ class Settings:
     interval: int = 250  # steps between two
     slowing: int = 7500  # steps, after each of which that grows again, so that a long run's steps get cheaper
     capacity: int = 32_768  # stored steps
-    model_updates: float = 3.0  # for each step of the first interval
-    payoff_updates: float = 3.0
+    model_updates: float = 6.0  # for each step of the first interval
+    payoff_updates: float = 2.0
     policy_updates: float = 1.0
 
     # The payoffs.
@@ -29,7 +31,9 @@ class Settings:
     guide_fit: float = 0.1  # a guide needs less precision than a reward
     tail: float = 10.0  # log-odds at which a bonus is three quarters paid. Long tails lead to a small region.
     doomed: int = 2  # steps before a failure that count as one
-    sharp: float = 2.0  # times a termination's log-odds, or fear would keep it from all that is near a failure
+    sharp: float = (
+        2.0  # times a termination's log-odds, or fear would keep it from all that is near a failure
+    )
 
     # The search.
     steps: tuple[int, int] = (4, 8)  # of an imagined run, with a rough model and with a precise one
@@ -44,7 +48,9 @@ class Settings:
     critic_units: int = 64
     critic_rate: float = 5e-3
     critic_decay: float = 0.1
-    huber: float = 0.05  # of the returns' size, beyond which a miss counts no more. Crashes would drown the rest.
+    huber: float = (
+        0.05  # of the returns' size, beyond which a miss counts no more. Crashes would drown the rest.
+    )
     twins: float = 5.0  # how much more a miss in the difference between twin runs counts
     apart: float = 0.1  # their starts, in standard units
     following: float = 0.2  # of the way that the critic's slow copy moves at each update
@@ -61,7 +67,7 @@ class Settings:
     curiosity: float = 0.3  # what a unit of novelty earns, in the rewards' unit
     understood: float = 200.0  # steps with a bonus, after which curiosity has halved
     curious_for: int = 10_000  # steps, over which it fades once a bonus has been seen
-    guide: float = 1.0  # what being close to a bonus earns, as a share of it
+    guide: float = 3.0  # what being close to a bonus earns, as a share of it
     guided: float = 1000.0  # steps with a bonus, after which that has halved
     noise: tuple[float, float] = (0.1, 0.5)  # each interval has a level in between
 

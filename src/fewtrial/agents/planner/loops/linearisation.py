@@ -65,7 +65,9 @@ def open_loop(task: Task, policy: Policy) -> OpenLoop:
             "A controller that picks among categories has no margins; they need continuous actions"
         )
     if model.has_networks:
-        raise NoMarginsError("The model needs networks where its equations fail, as at a contact, so it has no margins")
+        raise NoMarginsError(
+            "The model needs networks where its equations fail, as at a contact, so it has no margins"
+        )
     if not equations.used_taps:
         raise NoMarginsError("No action shows an effect on the plant, so there is no loop to have margins")
     if (task.aim.track or task.aim.goal) and (point := OperatingPoint(task)).targets:
