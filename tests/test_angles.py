@@ -57,3 +57,15 @@ def test_an_angle_in_plain_radians_is_found_and_saved(tmp_path):
         == early.act([3 - 2 * np.pi, 1])
         == agent.act([3, 1], explore=False)
     )
+
+
+def test_a_run_goes_on_when_an_angle_is_found():
+    space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+    env = gym.wrappers.TransformObservation(
+        gym.make("Pendulum-v1"), lambda x: np.array([np.arctan2(x[1], x[0]), x[2]]), space
+    )
+    agent, found = ft.Planner(space, env.action_space, seed=0), []
+    env.reset(seed=0)
+    until = lambda learner: found.append(bool(learner.angles)) or sum(found) > 30  # noqa: E731
+    ft.run(agent, env, learn=True, safe_action=0, period=0.002, seconds=60, until=until)
+    assert sum(found) > 30

@@ -12,7 +12,7 @@ import pytest
 import fewtrial as ft
 from benchmarks.chip_builds import CROSS_TOOLS, HostController, run_on_chip
 from fewtrial.agents.planner.growth.settings import SETTINGS
-from fewtrial.agents.planner.growth.trials import mean_return
+from fewtrial.agents.planner.growth.trials import falls_short, mean_return
 from tests.test_export import agreement
 from tests.toys import make, own_loop, saved_state, seeded
 
@@ -125,6 +125,15 @@ def test_the_best_policy_outlasts_bad_tests():
     best = agent.predict(states)[0]
     ft.train(agent, gym.wrappers.TransformAction(Bounce(), lambda _: np.array([-1.0]), None), 400, seed=1)
     assert np.array_equal(agent.predict(states)[0], best)
+    agent.improve(0.1, agent.model())
+    assert np.array_equal(agent.predict(states)[0], best)
+
+
+def test_a_best_policy_that_has_stopped_working_loses_its_record():
+    agent = with_network()
+    record = agent._saved.grown.trials.proven
+    ft.train(agent, gym.wrappers.TransformReward(Bounce(), lambda reward: reward - 2), 800, seed=1)
+    assert agent._saved.grown.trials.proven < record - 30
 
 
 def test_a_network_gets_no_credit_for_the_actions_of_another():
@@ -138,6 +147,16 @@ def test_a_network_gets_no_credit_for_the_actions_of_another():
             following, reward, *_ = env.step(action := np.array([(-1.0) ** t]))
             agent.observe(x, action, reward, x := following, False, t == 49)
     assert np.array_equal(agent.best_policy.networks, best)
+
+
+def test_rare_failures_fall_short():
+    class Tiring(Bounce):
+        def step(self, action):
+            return super().step(action)[0], 1.0, self.t > 150 + 20 * self.x[0], False, {}
+
+    with mock.patch.multiple(SETTINGS, earliest=10**6, shortfall=0.45):
+        ft.train(agent := make(ft.Planner, Tiring(), improves="never"), Tiring(), 550, seed=0)
+        assert falls_short(agent.task(agent.model()))
 
 
 def test_an_episode_that_was_cut_short_counts_as_a_part():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import fewtrial as ft
-from fewtrial.agents.planner.experience import KEPT
+from fewtrial.agents.planner.experience import CAPACITY, KEPT
 from fewtrial.cli import main
 from fewtrial.logs.columns import Columns
 from fewtrial.logs.record import load
@@ -127,7 +127,7 @@ def test_a_large_log_is_thinned_to_its_variety():
     log["x"][30_000:30_060] += 5 * 0.8 ** np.arange(60)
     agent, report = fit_lag(log, memory=ft.History())
     assert report.steps == agent.model().steps == 59_999  # the model has seen them all
-    assert len(agent.experience.rewards) <= KEPT and agent.experience.features[:, 0].max() > 2
+    assert len(agent.experience.rewards) <= KEPT * CAPACITY and agent.experience.features[:, 0].max() > 2
     assert len(report.model_error["x"]) == 10
 
 

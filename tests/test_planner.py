@@ -100,10 +100,10 @@ class Scored(Mass):
         return observation, self.reward(observation[0]), bool(self.ends(observation[0])), truncated, info
 
 
-def lengths_after_training(env, **options):
+def lengths_after_training(env, steps=300, **options):
     lengths = []
     for seed in range(3):
-        ft.train(agent := make(ft.Planner, env, seed, **options), env, 300, seed=seed)
+        ft.train(agent := make(ft.Planner, env, seed, **options), env, steps, seed=seed)
         lengths.append(ft.evaluate(agent, env, 3).lengths.mean())
     return lengths
 
@@ -139,7 +139,7 @@ def test_a_failure_is_no_escape_from_rewards_that_are_bad_at_first():
 
 def test_a_prize_is_taken_rather_than_circled():
     env = Scored(lambda x: 200.0 if x > 1 else 1 / (2 - x), lambda x: x > 1)
-    assert max(lengths_after_training(env)) < 25
+    assert max(lengths_after_training(env, 480)) < 25
 
 
 @pytest.mark.parametrize("aim", [{"goal": [1.0, None]}, {"reward": near_one}], ids=["goal", "function"])

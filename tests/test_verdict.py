@@ -1,5 +1,7 @@
 """Verdicts that must pass, and verdicts that must fail for the right reason."""
 
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -153,9 +155,10 @@ def test_rewards_that_never_vary_fail():
 
 def test_a_policy_that_seeks_failure_fails_until_the_termination_is_declared():
     env = Scored(lambda x: -12.0 if abs(x) > 0.6 else -5 - abs(x), lambda x: abs(x) > 0.6)
-    agent = trained(env, 300)
-    assert ft.evaluate(agent, env, 3).lengths.max() < 60
-    assert_fails(agent, 'termination="failure"')
+    with mock.patch("fewtrial.agents.planner.terminations.worths", lambda _, __, final, *___: final):
+        agent = trained(env, 300)  # as if it had taken the penalty at face value
+        assert ft.evaluate(agent, env, 3).lengths.max() < 60
+        assert_fails(agent, 'termination="failure"')
     agent = trained(env, 300, termination="failure")
     assert ft.evaluate(agent, env, 3).lengths.min() == 60 and agent.verdict().ok
 

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +96,7 @@ class Observations:
         self.size = len(self.names)
         if not 0 < self.size <= MAX_COLUMNS:
             raise ValueError(f"An observation must have 1 to {MAX_COLUMNS} columns; the space is {space}")
-        self._vector_shape = space.shape if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
+        self.vector_shape = space.shape if isinstance(space, spaces.Box) and len(space.shape) == 1 else None
 
     @staticmethod
     def _columns(leaf: _Leaf) -> Iterator[str]:
@@ -117,7 +118,7 @@ class Observations:
 
     def write(self, observation: Any, out: NDArray[Any]) -> None:
         """Copy an observation into `out`. Values outside a Box are accepted; kernels check for NaN."""
-        if type(observation) is np.ndarray and observation.shape == self._vector_shape:
+        if type(observation) is np.ndarray and observation.shape == self.vector_shape:
             out[...] = observation
             return
         start = 0
@@ -140,6 +141,8 @@ class Observations:
 
     def unbatch(self, observation: Any) -> list[Any] | None:
         """The rows of a batch of observations, or None if this is a single observation."""
+        if type(observation) is np.ndarray and observation.shape == self.vector_shape:
+            return None
         leaf = self._leaves[0]
         first = self._part(observation, leaf)
         if np.ndim(first) != len(leaf.space.shape) + 1:
@@ -188,9 +191,12 @@ class Actions:
 
     def read(self, vector: NDArray[Any]) -> Any:
         """A new action with the space's shape and dtype; for Discrete, an int."""
-        if self._scalar:
-            return int(vector.item())
-        return vector.astype(self._dtype).reshape(self._shape)
+        return self.reader(vector)()
+
+    def reader(self, vector: NDArray[Any]) -> Callable[[], Any]:
+        """`read` for a vector that is filled again and again."""
+        view = vector.reshape(self._shape)
+        return view.__int__ if self._scalar else partial(view.astype, self._dtype)
 
     def choices(self, levels: int) -> NDArray[Any]:
         """Every action as a row. Each entry of a Box takes `levels` even values, both ends included."""

@@ -124,11 +124,12 @@ class Agent(Columns, Journaled, ABC):
         Returns `(action, state)`. An agent with memory needs that state back in the next call.
         """
         batch = self.observations.unbatch(observation)
-        rows = [observation] if batch is None else batch
         context, remembers = self._predictor.context, self.remembers
-        trail = (
-            context.trail if remembers else context.trail[: context.tape_start]
-        )  # the tape is long, and unused
+        trail = context.trail if remembers else context.trail[: context.tape_start]  # the tape is long
+        if batch is None and not remembers:
+            trail.fill(0)
+            return self._predictor.act(observation, not deterministic), None
+        rows = [observation] if batch is None else batch
         trails = np.zeros((len(rows), len(trail)))
         if state is not None and remembers:
             kept = state[0][:, : len(trail)]  # it changes length if the agent has since found an angle
@@ -296,7 +297,9 @@ class Agent(Columns, Journaled, ABC):
     @cached_property
     def _observe(self) -> Callable[[float, bool, bool], bool]:
         context, memory, _, *others = self.kernel_arguments
-        return bind(self.kernels["observe"], context, memory, self._learning_state(), *others, rest=(0.0, True, True))
+        return bind(
+            self.kernels["observe"], context, memory, self._learning_state(), *others, rest=(0.0, True, True)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_observe"}

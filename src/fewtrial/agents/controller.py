@@ -44,7 +44,7 @@ class Controller:
         self._call: Callable[[bool], int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_bound_state": None, "_call": None}
+        return self.__dict__ | {"_bound_state": None, "_call": None, "_read": None}
 
     def compile(self) -> None:
         """Compile now, so that the first `act` is as quick as the rest."""
@@ -53,7 +53,8 @@ class Controller:
         self._call = bind(agent.kernels["act"], self.context, agent.layout.state, agent.state, rest=(True,))
         if agent.signals.columns("setpoint"):
             self._call = partial(self._minding_setpoints, self._call)
-        self._bound_state = agent.state
+        self._vector_shape, self._observation = agent.observations.vector_shape, self.context.observation
+        self._read, self._bound_state = agent.actions.reader(self.context.action), agent.state
 
     def follow_layout(self) -> None:
         """Make room for the features of any angles that the agent has found since."""
@@ -61,6 +62,12 @@ class Controller:
         if len(context.features) != size:
             trail = np.r_[context.trail[: context.tape_start], np.zeros(self._agent.tape_size)]
             self.context = context._replace(trail=trail, features=np.zeros(size))
+
+    def take_over(self, other: "Controller") -> None:
+        """Go on with another's episode. Its tape is of no use if the agent has since found an angle."""
+        ours, theirs = self.context.trail, other.context.trail
+        kept = len(ours) if len(ours) == len(theirs) else self.context.tape_start
+        ours[:kept] = theirs[:kept]
 
     def _minding_setpoints(self, call: Callable[[bool], int], explore: bool) -> int:
         """Exploring is how a new setpoint comes to be known, so that draws no warning."""
@@ -122,11 +129,14 @@ class Controller:
         agent = self._agent
         if self._bound_state is not agent.state:
             self.compile()
-        context = self.context
-        agent.observations.write(observation, context.observation)
+        # The usual case is spelled out, since each further call would add a tenth to the time.
+        if type(observation) is np.ndarray and observation.shape == self._vector_shape:
+            self._observation[...] = observation
+        else:
+            agent.observations.write(observation, self._observation)
         if (verdict := self._call(explore)) != SOUND:  # type: ignore[misc]
             self._raise_if_stranded(verdict)
-        return agent.actions.read(context.action)
+        return self._read()
 
     def _raise_if_stranded(self, verdict: int) -> None:
         agent = self._agent

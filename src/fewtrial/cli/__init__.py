@@ -47,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     if arguments is None:
         atexit.register(_skip_teardown)
+        gc.set_threshold(100_000)  # imports make many objects and little garbage
     # SIGTERM unwinds like Ctrl-C, so that a job scheduler's time limit loses no work either.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:

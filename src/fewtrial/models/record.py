@@ -105,7 +105,8 @@ def wild_rows(record: Record) -> Array:
 
     if len(record) < 12 or not wild(low, np.nextafter(high, np.inf)).any():
         return np.zeros(len(record), bool)
-    from scipy.ndimage import median_filter  # slow to import, and most records have no suspect
-
-    steady = median_filter(record.measured, (7, 1), mode="mirror")
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(record.measured, ((3, 3), (0, 0)), "reflect"), 7, axis=0
+    )
+    steady = np.sort(windows)[..., 3]
     return wild(np.minimum(low, steady.min(axis=0)), np.maximum(high, steady.max(axis=0)))

@@ -177,7 +177,7 @@ class ControlLoop:
         if self.learner is not None and self.learner.satisfied:
             self.clock.stopped = True
         if self.learner is not None and (latest := self.learner.controller) is not self._controller:
-            latest.context.trail[:] = self._controller.context.trail
+            latest.take_over(self._controller)
             self._controller = latest
         proposal = self._propose(observation, self.learner is not None)
         if self._controller.broken_for:

@@ -160,7 +160,9 @@ class Learner(Keeper):
         experience, longest = self.experience, self.journal.episodes[: self.episodes + 1, LENGTH].max()
         rows = experience.sound(Embedding(self.signals).size)
         lengths = np.abs(self.state.transitions[: len(experience.first), planner.TERMINATED])[rows]
-        return terminations.understood(experience.take(rows), lengths, longest, self._aim.termination)
+        return terminations.understood(
+            experience.take(rows), lengths, max(longest, lengths.max(initial=0)), self._aim.termination
+        )
 
     def _identified(
         self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False
@@ -208,7 +210,11 @@ class Learner(Keeper):
         with one_thread():
             if effort is None and self._find_angles(new):
                 new = 0
-            if model is None and (grown := self._growing(new, effort is None, rng)):
+            if self._saved.grown and model and not model.flexible:
+                raise ValueError(
+                    "This Planner has grown networks, so it can only search a model that has them too"
+                )
+            if grown := (self._saved.grown and model) if model else self._growing(new, effort is None, rng):
                 return self._improve_grown(grown, effort or 1.0, rng)
             since = self._saved.since if model else self._give_way(new)
             experience, age = self._sound_experience(), seen - since
@@ -389,16 +395,11 @@ class Learner(Keeper):
 
     def _reflect(self) -> None:
         counts = self.state.counts
-        if (
-            not counts[BEGUN]
-            and counts[STORED]
-            and self.episodes
-            and not self.journal.episodes[self.episodes, LENGTH]
-        ):
+        if not counts[BEGUN] and counts[STORED]:
+            lengths = self.journal.episodes[:, LENGTH]
             last = self.state.transitions[counts[STORED] - 1]
-            last[planner.TERMINATED] = self.journal.episodes[self.episodes - 1, LENGTH] * (
-                1 if last[planner.TERMINATED] > 0 else -1
-            )
+            sign = 1 if last[planner.TERMINATED] > 0 else -1
+            last[planner.TERMINATED] = sign * max(lengths[self.episodes] or lengths[self.episodes - 1], 1)
         if self.improves == "never" or (self.improves == "episodes" and counts[BEGUN]):
             return
         seen, returns = counts[SEEN], self.journal.episodes[: self.episodes, RETURN]

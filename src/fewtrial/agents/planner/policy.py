@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Policy:
     def inputs(self) -> int:
         return self.scaling.shape[1] + len(self.further)
 
-    @property
+    @cached_property
     def has_state(self) -> bool:
         """Whether anything carries over from one step to the next."""
         return bool(self.depth or self.stages[AFTER])

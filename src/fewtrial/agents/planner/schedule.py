@@ -56,4 +56,4 @@ def is_setback(returns: Array) -> bool:
 
 def effort(seen: int) -> float:
     """An early model is not worth a long search."""
-    return min(1.0, seen / 150)
+    return min(1.0, seen / 200)

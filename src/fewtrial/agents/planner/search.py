@@ -25,10 +25,12 @@ def improved(
         best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
         return best, search(objective.curious(), explorer, effort / 4, rng)
     if stage.wary and not (stage.setback or (objective.can_fail and stage.terminated)):
-        best = (best, explorer)[_judge(objective, [best, explorer]).argmax()]
+        best = (best, explorer)[_judge(objective, [best, explorer], 1).argmax()]
     found = search(objective, best, effort, rng)
     proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.terminated)
-    if not stage.wary or (not proven and np.diff(_judge(objective, [best, found]))[0] > SETTINGS.clear_gain):
+    if not stage.wary or (
+        not proven and np.diff(_judge(objective, [best, found], 1))[0] > SETTINGS.clear_gain
+    ):
         best = found
     if (
         0 < task.bonuses < SETTINGS.few_bonuses
@@ -41,7 +43,7 @@ def improved(
 
 def search(objective: Objective, incumbent: Array, effort: float, rng: np.random.Generator) -> Array:
     """The best of the incumbent, what evolves from it, and what evolves from nothing."""
-    trial, finalists = objective.draw(SETTINGS.trial_starts), [incumbent]
+    trial, finalists = objective.draw(_trial_starts(effort)), [incumbent]
     if incumbent.any():
         step = SETTINGS.first_step * max(0.3, np.sqrt((incumbent**2).mean()))
         finalists.append(_evolve(objective, Evolution(incumbent, step, rng), trial, effort))
@@ -52,12 +54,16 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
         finalists.append(
             _evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort)
         )
-    return finalists[_judge(objective, finalists).argmax()]
+    return finalists[_judge(objective, finalists, effort).argmax()]
 
 
-def _judge(objective: Objective, policies: list[Array]) -> Array:
+def _judge(objective: Objective, policies: list[Array], effort: float) -> Array:
     """Scores on starts that no search has seen."""
-    return objective.compare(np.array(policies), *objective.draw(2 * SETTINGS.trial_starts))
+    return objective.compare(np.array(policies), *objective.draw(2 * _trial_starts(effort)))
+
+
+def _trial_starts(effort: float) -> int:
+    return SETTINGS.trial_starts // (2 if effort < 0.9 else 1)
 
 
 def _suffices(objective: Objective, policy: Array) -> bool:

@@ -40,7 +40,7 @@ class Settings:
     generations: int = 200  # at most, in one run
     progress: float = 0.004  # in the score, that counts as such
     patience: float = 0.5  # generations without progress, for each parameter
-    trial_starts: int = 96
+    trial_starts: int = 96  # half as many for a search of little effort
     first_step: float = 0.3
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best

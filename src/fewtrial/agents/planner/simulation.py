@@ -75,7 +75,7 @@ class Simulation:
         sizes = noise * np.maximum(np.sqrt(equations.sensors), least)
         self.noise[frame.channels[frame.sensed]] = sizes[frame.sensed, None]
         self.noise = self.noise[:-1]
-        shocks, every = single(rng.standard_normal((SHOCKS, frame.features))), 4 if terms else 2**30
+        shocks, every = single(rng.standard_normal((SHOCKS, frame.features))), 8 if terms else 2**30
         self._world = rollout.World(
             program,
             single(equations.members),

@@ -93,10 +93,8 @@ def for_own_aim(aimed: Array, near: Array | bool, observed: Array, ended: Array,
     if not ended.any() or np.ptp(aimed) == 0:
         return np.zeros(ended.sum())
     final = worths(None, observed[~ended], observed[ended], horizon)
-    success = (
-        near
-        & (aimed >= np.quantile(aimed[~ended], 0.97))
-        & (advantage(observed[~ended], final, horizon) >= 0)
-    )
+    bar, lenient = np.quantile(aimed[~ended], [0.97, 0.7])
+    bar = lenient if np.median(aimed[ended]) >= bar else bar  # one that overshoots is of the others' kind
+    success = near & (aimed >= bar) & (advantage(observed[~ended], final, horizon) >= 0)
     prize = max(aimed.max(), 0) + np.ptp(aimed) / 4
     return horizon * np.where(success[ended], prize, min(aimed.min(), 0))

@@ -138,7 +138,13 @@ def choose(plan: Plan, tape: Array, x: Array, explore: bool, action: Array) -> N
 
 @inline_kernel
 def learn(
-    plan: Plan | Table, x: Array, action: Array, reward: float, next_x: Array, terminated: bool, truncated: bool
+    plan: Plan | Table,
+    x: Array,
+    action: Array,
+    reward: float,
+    next_x: Array,
+    terminated: bool,
+    truncated: bool,
 ) -> bool:
     counts = plan.counts
     row = plan.transitions[counts[STORED]]

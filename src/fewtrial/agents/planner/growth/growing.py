@@ -14,7 +14,7 @@ from fewtrial.agents.planner.growth.trials import Trials, falls_short
 from fewtrial.agents.planner.policy import Policy, Wiring
 from fewtrial.agents.planner.task import Task
 from fewtrial.archive import require_range
-from fewtrial.kernels.planner.agent import EXPLORER
+from fewtrial.kernels.planner.agent import BEST, EXPLORER
 from fewtrial.kernels.planner.policy import UNITS, parameter_count
 from fewtrial.models.flexible import EQUATIONS, NETWORKS, Flexible, Steps
 from fewtrial.models.model import Model
@@ -114,6 +114,8 @@ def improved(
 def next_turn(task: Task, grown: Grown, policy: Policy, seen: int) -> tuple[Grown, Policy]:
     assert task.model.flexible
     trials, is_better = grown.trials.after_turn(task, policy, seen)
+    if trials.rechecks:
+        return replace(grown, trials=trials), policy.variants([BEST, BEST])
     network = grown.pair.actor if trials.wait else grown.candidate
     policy = _exploring(_promoted(policy) if is_better else policy, network, task.model.flexible)
     return replace(grown, trials=trials), policy

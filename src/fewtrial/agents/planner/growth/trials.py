@@ -15,7 +15,7 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.lanes import LANES
 from fewtrial.kernels.planner.agent import EXPLORER
 
-_REMEMBERED = 8  # turns
+_REMEMBERED, _IN_A_ROW = 8, 4  # turns
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Trials:
     proven: float  # what the best policy is sure to have earned
     falls_short: bool  # whether it did, when it earned that
     wait: int = 2  # turns until the next test; 0 during one
+    rechecks: bool = False  # whether that test is of the best policy itself
 
     @classmethod
     def first(cls, task: Task, seen: int) -> "Trials":
@@ -33,15 +34,23 @@ class Trials:
 
     def after_turn(self, task: Task, policy: Policy, seen: int) -> tuple["Trials", bool]:
         """The record with the turn that has just ended, and whether the exploring policy has proved the better."""
-        steps = min(seen - self.began, len(task.rewards))
-        scores, short = (*self.scores, mean_return(task, steps))[-_REMEMBERED:], falls_short(task)
-        following = replace(self, began=seen, scores=scores, wait=self.wait - 1 if self.wait else 1 + short)
-        if self.wait or scores[-1] <= self.proven or not _was_applied(task, policy, steps):
-            return following, False
-        # One test may be lucky, so the turns before it count as well.
-        doubt = 0.7 * np.median(np.abs(np.diff(scores))) + 0.03 * abs(scores[-1])
-        sure = float((scores[-1] + np.mean(scores[-3:])) / 2 - doubt)
-        return replace(following, proven=max(self.proven, sure), falls_short=short), True
+        steps, short = min(seen - self.began, len(task.rewards)), falls_short(task)
+        scores = (*self.scores, score := mean_return(task, steps))[-_REMEMBERED:]
+        doubt = 0.7 * np.median(np.abs(np.diff(scores))) + 0.03 * abs(score)
+        # If no turn comes near the record any more, the plant may have changed.
+        in_doubt = len(scores) >= _IN_A_ROW and max(scores[-_IN_A_ROW:]) < self.proven - doubt
+        wait = self.wait - 1 if self.wait else 1 + short
+        new = replace(self, began=seen, scores=scores, wait=wait, rechecks=bool(in_doubt and not wait))
+        if self.wait or not _was_applied(task, policy, steps):
+            return new, False
+        if self.rechecks:
+            return replace(
+                new, proven=min(self.proven, (self.proven + 2 * score) / 3), falls_short=short
+            ), False
+        if score <= self.proven:
+            return new, False
+        sure = float((score + np.mean(scores[-3:])) / 2 - doubt)  # one test may be lucky
+        return replace(new, proven=max(self.proven, sure), falls_short=short), True
 
 
 def mean_return(task: Task, steps: int) -> float:
@@ -71,7 +80,8 @@ def falls_short(task: Task) -> bool:
     lately = won[len(won) - ended[recent].sum() :]
     if won.any():
         return not lately.any() or lately.mean() < 0.5
-    if len(lately) >= 2:
+    failed = ended[np.r_[task.experience.first[1:], ended[-1]]][-3:]  # of the last episodes
+    if len(lately) >= 2 or (failed.sum() >= 2 and task.lengths[-1] < 2 * task.lengths[-4:-1].max(initial=0)):
         return True
     best = usual.max() if outcomes.widest_gap(usual)[1] else np.quantile(usual, 0.99)
     first = min(usual[:100].mean(), usual.mean())

@@ -1,0 +1,65 @@
+"""The Planner's steps and CPU time to land, and its costs on a plant of the largest size.
+
+python -m benchmarks.contact_landers [--rows ROW ...] [--first-seed N] [--seeds N]
+
+The landers need Box2D. They are solved at the first checkpoint whose mean return over 20 episodes is 200.
+The largest plant has one seed, and needs the cross compiler and QEMU.
+"""
+
+import resource
+import tempfile
+import timeit
+import warnings
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import fewtrial as ft
+from benchmarks import rows
+from benchmarks.chip_builds import run_on_chip
+from benchmarks.contact_tasks import Stops
+from fewtrial.experiments.curve import first_reaching, learning_curve
+
+LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
+CHECKPOINTS = range(2500, 30_001, 2500)
+
+
+def to_land(name, seed):
+    env = gym.make(name)
+    agent = ft.Planner(env.observation_space, env.action_space, seed=seed)
+    point = first_reaching(
+        learning_curve(agent, env, gym.make(name), CHECKPOINTS, seed=seed, stop_at=200), 200
+    )
+    return (point["steps"], point["cpu_seconds"]) if point else (np.inf, np.inf)
+
+
+def largest(seed):
+    agent = ft.Planner(Stops.observation_space, Stops.action_space, seed=seed)
+    rows.print_header("Steps", "CPU s for these", "Return", "Policy")
+    for stage in range(3):
+        with (clock := rows.Clock()).running():
+            ft.train(agent, Stops(), 2000, seed=seed + stage)
+        rows.print_row(agent.steps, clock.seconds, ft.evaluate(agent, Stops()).mean, agent.best_policy.kind)
+    observation = Stops().reset(seed=0)[0]
+    acting = min(timeit.repeat(lambda: agent.act(observation, explore=False), number=1000))
+    with tempfile.TemporaryDirectory() as folder:
+        run = run_on_chip(ft.export_c(agent, Path(folder, "stops.h"), force=True), [observation], 6)
+    rows.print_header("act, µs", "Cortex-M4F instructions", "Flash, B", "RAM, B", "Peak MB")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    rows.print_row(1000 * acting, f"{run.instructions.max():,}", f"{run.flash:,}", run.ram, peak)
+
+
+def main():
+    arguments = rows.parse(rows.parser(__doc__, seeds=5), [*LANDERS, "largest"])
+    warnings.simplefilter("ignore")
+    rows.print_header("Task", "Steps", "CPU s")
+    for name in arguments.rows:
+        if name == "largest":
+            largest(arguments.first_seed)
+        else:
+            rows.print_row(name, *np.transpose([to_land(name, seed) for seed in arguments.seeds]))
+
+
+if __name__ == "__main__":
+    main()
