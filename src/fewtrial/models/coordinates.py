@@ -74,6 +74,9 @@ def _circles(z: Array) -> list[tuple[int, int, Array, Array]]:
         # A second conic that fits means a line or a few points, not an ellipse.
         if taken or square.prod() <= 1e-12 or misfits[p, 1] < 1e-6:
             continue
+        moves = np.count_nonzero(np.diff(z[:, [i[p], j[p]]], axis=0), axis=0)
+        if moves.min() < moves.max() / 20:  # such as a setpoint and what follows it
+            continue
         middle = -linear / (2 * square)
         offsets = z[:, [i[p], j[p]]] - middle
         radii = np.sqrt((offsets**2 @ square).mean() / square)

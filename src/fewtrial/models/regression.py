@@ -181,7 +181,7 @@ def fit_boundary(basis: Basis, inside: Array, angles: Iterable[Iterable[int]] = 
     linear = [(), *basis.linear]
     flat = _logistic(basis, linear, inside)
     predicted = flat.coefficients @ basis.values(flat.terms) > 0
-    if predicted[inside].all() and predicted[~inside].sum() <= inside.sum():
+    if predicted[inside].all() and predicted[~inside].sum() <= min(inside.sum(), (~inside).sum() / 4):
         return flat
     pairs = itertools.combinations(variables, 2) if len(variables) <= 8 else ()
     products = [

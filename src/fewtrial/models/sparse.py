@@ -19,7 +19,9 @@ from fewtrial.models.record import Record
 from fewtrial.models.regression import ROUNDS, Basis, Fit, fit_sparse
 
 POOLED = 4  # steps, for a noisy column without a rate
-SMOOTH = 0.1  # a correlation of successive residuals above which they are not mostly noise
+# Successive residuals correlate below this only with a noisy sensor. Pooling the plant's own noise would bias a
+# record under feedback.
+SMOOTH = -0.12
 _SAME = 1 - 1e-8  # a squared correlation
 FRICTION_WIDTH, DEAD_ZONE = 0.02, 0.1  # of a rate's spread; of half an action's range
 

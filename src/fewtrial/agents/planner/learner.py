@@ -1,43 +1,36 @@
 """How a Planner learns: it stores steps, and from time to time composes a model, a task and a search."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fewtrial.agents.base import Angles
 from fewtrial.agents.memory import History, Memory, Reservoir
-from fewtrial.agents.planner import aim, angles, exploration, schedule, terminations
+from fewtrial.agents.planner import aim, exploration, schedule
 from fewtrial.agents.planner.change import first_changed
 from fewtrial.agents.planner.experience import CAPACITY, Experience, recorded_table
-from fewtrial.agents.planner.exploration import Excitation
-from fewtrial.agents.planner.growth import growing
+from fewtrial.agents.planner.grower import MAX_PARAMETERS, Grower
 from fewtrial.agents.planner.improvement import Improvement, untrained
-from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
-from fewtrial.agents.planner.storage import Keeper, Learned
-from fewtrial.agents.planner.task import Task
+from fewtrial.agents.planner.storage import Learned
 from fewtrial.agents.planner.tracking import tracked_pairs
 from fewtrial.kernels.agent import LENGTH, RETURN, STEPS
 from fewtrial.kernels.compiler.jit import Array
-from fewtrial.kernels.journal import EARLY_STEPS
 from fewtrial.kernels.planner import agent as planner
 from fewtrial.kernels.planner.agent import BEGUN, IMPROVED_AT, LEVEL, NEXT_IMPROVEMENT, SEEN, STORED
 from fewtrial.kernels.planner.policy import parameter_count
 from fewtrial.kernels.random import generator
 from fewtrial.models.angles import Embedding
 from fewtrial.models.codes import ActionCodes
-from fewtrial.models.identification import MAX_FEATURES, identified
+from fewtrial.models.identification import MAX_FEATURES
 from fewtrial.models.model import Model
 from fewtrial.options import one_of, real
-from fewtrial.signals import Signal, Signals
+from fewtrial.signals import Signals
 from fewtrial.threads import one_thread
 
-MAX_PARAMETERS = 2000
 
-
-class Learner(Keeper):
+class Learner(Grower):
     def __init__(
         self,
         observation_space: Any,
@@ -84,7 +77,7 @@ class Learner(Keeper):
             max(exploration.gentle(0, None), self._least_step) if self._limited else 1.0
         )
         self._saved = Learned(untrained(size, self._rest()), 0.0, None, ())
-        self._examined: tuple[Any, Model] | None = None
+        self._examined = None
         self.state = self._plan(
             self._saved._replace(
                 longest_hold=(1.5 if self._limited else 15.0) * bool(track or self._limited)
@@ -141,51 +134,16 @@ class Learner(Keeper):
         counts = self.state.counts
         counts[NEXT_IMPROVEMENT] = max(counts[NEXT_IMPROVEMENT], counts[SEEN] + steps)
 
-    def task(self, model: Model, experience: Experience | None = None, whole: bool = False) -> Task:
-        """What the agent is after, in a model's coordinates."""
-        lengths = self.journal.episodes[: self.episodes + 1, LENGTH]
-        return Task(model, self._aim, experience or self._sound_experience(), lengths, whole)
-
     def _whole_returns(self, since: int) -> Array:
         """Of the episodes after that step which were not cut short."""
         lengths = self.lengths
         whole = self.terminations | (lengths == lengths.max(initial=0))
         return self.returns[whole & (np.cumsum(lengths) - lengths >= since)]
 
-    def _require_steps(self, fewest: int) -> None:
-        if (stored := self.state.counts[STORED]) < fewest:
-            raise ValueError(f"A model needs {fewest} steps of experience; there are {stored}")
-
-    def _sound_experience(self) -> Experience:
-        experience, longest = self.experience, self.journal.episodes[: self.episodes + 1, LENGTH].max()
-        rows = experience.sound(Embedding(self.signals).size)
-        lengths = np.abs(self.state.transitions[: len(experience.first), planner.TERMINATED])[rows]
-        return terminations.understood(
-            experience.take(rows), lengths, max(longest, lengths.max(initial=0)), self._aim.termination
-        )
-
-    def _identified(
-        self, experience: Experience, effort: str, rng: np.random.Generator, searched: bool = False
-    ) -> Model:
-        """For the search, a reservoir's features count as measurements, since no rule shifts them."""
-        signals, size = self.signals, Embedding(self.signals).size
-        if searched and isinstance(self.memory, Reservoir):
-            further = tuple(Signal(f"reservoir[{j}]") for j in range(self.layout.feature_size - size))
-            signals, size = (
-                replace(signals, observations=signals.observations + further),
-                self.layout.feature_size,
-            )
-        return identified(signals, self._codes, experience.record(size), rng, effort, bool(self._aim.track))
-
     @property
-    def _least_step(self) -> float:
-        """The least noise that can change a whole-number action."""
-        return float(self.actions.integer * 0.75 / self._codes.half_range.min())
-
-    def _rest(self) -> Array:
-        """The codes that exploring starts from: the middle, or under limits the safe action."""
-        safe = np.clip(self._safe_action or 0, self.actions.low, self.actions.high)
-        return self._codes.encode(safe) if self._limited else np.zeros(self._codes.size)
+    def _parameters(self) -> int:
+        """Of a gated law on the features."""
+        return parameter_count(self.layout.feature_size, self._codes.size)
 
     def _on_safe_action(self) -> None:
         if self._limited and not self.has_policy:
@@ -223,15 +181,16 @@ class Learner(Keeper):
                 model = self._identified(
                     experience, "least" if self._limited and age < 30 else "quick", rng, not self._aim.track
                 )
+            task = self.task(model, experience)
             stage = schedule.Stage(
                 age,
-                effort or schedule.effort(age),
+                effort or schedule.effort(age, self._parameters),
                 effort is None and age > SETTINGS.wary_from,
-                bool(experience.terminated[-new:].any()),
+                task.failed_within(new),
                 not self._aim.is_declared and schedule.is_setback(self._whole_returns(since)),
             )
             improvement = Improvement(
-                self.task(model, experience),
+                task,
                 self._saved.policy,
                 self.memory,
                 self.actions.integer,
@@ -256,106 +215,6 @@ class Learner(Keeper):
             since + schedule.next_improvement(age, self._limited),
         )
 
-    def _growing(self, new: int, scheduled: bool, rng: np.random.Generator) -> Model | None:
-        """The model with its flexible part, if the Planner has grown or is to do so now."""
-        model, age = self._saved.model, int(self.state.counts[SEEN]) - self._saved.since
-        if self._saved.grown is None:
-            able = (
-                scheduled
-                and self._saved.policy.kind == "gated"
-                and not (self.memory or "limits" in self.options)
-            )
-            if model is None or not able or age < growing.SETTINGS.earliest:
-                return None
-            return growing.with_networks(self.task(model, whole=True), self._saved.policy, new, age, rng)
-        assert model and model.flexible
-        experience, flexible = self._sound_experience(), model.flexible
-        if new:
-            flexible = flexible.compared(
-                model, experience.take(slice(-new - 200, None)).record(model.embedding.size), new
-            )
-        if len(experience.rewards) >= 3 * model.steps:
-            before, model = model, self._identified(experience, "quick", rng)
-            if not np.array_equal(before.coordinates.channels, model.coordinates.channels):
-                flexible = replace(flexible, errors=np.zeros((3, 0)))
-        return replace(model, flexible=flexible)
-
-    def _improve_grown(self, model: Model, effort: float, rng: np.random.Generator) -> None:
-        counts, saved = self.state.counts, self._saved
-        seen = int(counts[SEEN])
-        self._enlarge(growing.SETTINGS.capacity)
-        task = self.task(model, whole=True)
-        self._adopt_grown(*growing.improved(task, saved.grown, saved.policy, seen, effort, rng), rng)
-        counts[IMPROVED_AT], counts[NEXT_IMPROVEMENT] = seen, growing.next_improvement(seen)
-        self._take_turns()
-
-    def _take_turns(self) -> None:
-        """Between exploring and testing, once an episode has ended or has gone on for long."""
-        (policy, _, model, *_, grown), counts = self._saved, self.state.counts
-        least = growing.SETTINGS.longest_turn if counts[BEGUN] else growing.SETTINGS.turn
-        if model and grown and counts[SEEN] - grown.trials.began >= least:
-            with one_thread():
-                turn = growing.next_turn(self.task(model, whole=True), grown, policy, int(counts[SEEN]))
-            self._adopt_grown(model, *turn, self._rng())
-
-    def _adopt_grown(
-        self, model: Model, grown: growing.Grown, policy: Policy, rng: np.random.Generator
-    ) -> None:
-        noise = Excitation(grown.noise(rng) / (2 if self._codes.categorical else 1))
-        self._adopt(Learned(policy, 0.0, model, (), self._saved.since, grown=grown), noise, rng)
-
-    def _find_angles(self, new: int) -> bool:
-        """Take any columns that have shown themselves to be angles as such, and forget the policy if there are."""
-        seen = int(self.state.counts[SEEN])
-        # A reward function expects the angles as they come, and a review of the early steps needs them so.
-        if (
-            not EARLY_STEPS < seen <= SETTINGS.angles_until
-            or self.memory
-            or self._aim.reward
-            or self._aim.track
-        ):
-            return False
-        embedding, experience = Embedding(self.signals), self._sound_experience()
-        plain = {
-            int(embedding.column[j]): j
-            for j, each in enumerate(self.signals.observations)
-            if each.role == "measured" and not each.turn and each.low is None and each.high is None
-        }
-        found = angles.wrapping(experience, list(plain))
-        if not found and any(seen - new < step <= seen for step in SETTINGS.angle_looks):
-            # A goal several turns away is not the same as one nearby.
-            free = [i for i, j in plain.items() if j not in self._aim.targets]
-            found = angles.turning(experience, self._codes.encode(experience.actions), free) if free else []
-        features = self.layout.feature_size + len(found)
-        if (
-            not found
-            or features > MAX_FEATURES
-            or parameter_count(features, self._codes.size) > MAX_PARAMETERS
-        ):
-            return False
-        table, stored, before = self.state.transitions, self.experience, embedding
-        self._take_as_angles([plain[i] for i in found])
-        after = Embedding(self.signals)
-        parts = [
-            after.features(before.observations(each)) for each in (stored.features, stored.next_features)
-        ]
-        rows = np.column_stack(
-            [table[: len(parts[0]), : planner.FEATURES], parts[0], stored.actions, parts[1]]
-        )
-        self._replace_state(
-            self._plan(
-                self._saved._replace(
-                    policy=untrained(features, self._rest()), model=None, verdict=None, grown=None
-                ),
-                transitions=np.pad(rows, ((0, len(table) - len(rows)), (0, 0))),
-                excitation=np.pad(self.state.excitation, ((0, 0), (0, len(found)))),
-                random=self.state.random,
-                counts=self.state.counts,
-            )
-        )
-        self._examined = None
-        return True
-
     def _give_way(self, new: int) -> int:
         """Drop the steps of a plant that has since changed. Returns the count of steps at the last such change."""
         model, experience = self._saved.model, self.experience
@@ -375,20 +234,6 @@ class Learner(Keeper):
         candidates = [j for j, each in enumerate(self.signals.observations) if each.role != "disturbance"]
         self._follow(tracked := tuple(tracked_pairs(experience, Embedding(self.signals), candidates).items()))
         return tracked
-
-    def _adopt(self, learned: Learned, excitation: Excitation, rng: np.random.Generator) -> None:
-        noise, entries = self.state.excitation.copy(), self.actions.size
-        noise[LEVEL, :entries], noise[LEVEL, entries:][: len(excitation.setpoints)] = (
-            max(
-                excitation.actions,
-                self._least_step * (excitation.longest_hold > 0 and not any(excitation.setpoints)),
-            ),
-            excitation.setpoints,
-        )
-        kept = {name: getattr(self.state, name) for name in ("transitions", "counts")}
-        self._replace_state(
-            self._plan(learned, excitation=noise, random=rng.integers(2**64, size=1, dtype=np.uint64), **kept)
-        )
 
     def _follow(self, tracked: Any) -> None:
         self._aim, self.signals = aim.following(self._aim, self.signals, dict(tracked))

@@ -39,6 +39,7 @@ class Objective:
         self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0
         self.can_fail = advantage < 0
         self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0 and not won.any()
+        self.may_dare = np.ptp(steps) > 0 and not (task.aim.is_declared or np.isfinite(task.limits).any())
         self._weights = weights = np.zeros(RESULTS)
         weights[RETURN], weights[NOVELTY], weights[BREACH] = 1 / unit, -SETTINGS.caution, -SETTINGS.breach
         weights[ACTION_RATE] = (
@@ -51,7 +52,7 @@ class Objective:
         if self.is_race:
             # Terminating beats even the best steps. Waiting beside it to collect those would meet the time limit.
             weights[LENGTH] = -max(steps.max(), 0) / unit
-        elif advantage < 0 and final.mean() <= steps.max():  # a prize is never a failure
+        elif advantage < 0 and not won.any() and final.mean() <= steps.max():
             weights[LENGTH] = SETTINGS.caution  # failing must be no way out of the other charges
 
     def curious(self) -> "Objective":
@@ -59,6 +60,12 @@ class Objective:
         twin = copy.copy(self)
         twin._weights = self._weights.copy()
         twin._weights[[RETURN, NOVELTY]] = 0, 1
+        return twin
+
+    def bold(self) -> "Objective":
+        """The same, with no charge for novel states."""
+        twin = copy.copy(self)
+        twin._weights = self._weights * (np.arange(RESULTS) != NOVELTY)
         return twin
 
     def _starts(self, kind: str) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewtrial.agents.planner.growth.settings import SETTINGS as GROWTH
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.kernels.compiler.jit import Array
 
@@ -25,7 +26,7 @@ class Stage(NamedTuple):
     age: int  # steps with the plant as it is now
     effort: float
     wary: bool  # whether a new policy must prove itself before it counts as the best
-    terminated: bool  # whether an episode did since the last improvement
+    failed: bool  # whether an episode has since the last improvement
     setback: bool = False  # whether the last episode fell far short of what earlier ones had reached
 
 
@@ -54,6 +55,6 @@ def is_setback(returns: Array) -> bool:
     return bool(returns[-1] < reached - SETTINGS.setback * np.ptp(returns))
 
 
-def effort(seen: int) -> float:
-    """An early model is not worth a long search."""
-    return min(1.0, seen / 200)
+def effort(seen: int, parameters: int) -> float:
+    """An early model is not worth a long search. Nor is a large law, since networks will take over."""
+    return min(1.0, seen / 200) / (6 if parameters > GROWTH.large_law else 1)

@@ -9,6 +9,8 @@ from fewtrial.agents.planner.schedule import Stage
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
+from fewtrial.kernels.planner.policy import GATES
+from fewtrial.models.codes import ActionCodes
 
 
 def improved(
@@ -24,10 +26,17 @@ def improved(
     if not task.has_something_to_seek:
         best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
         return best, search(objective.curious(), explorer, effort / 4, rng)
-    if stage.wary and not (stage.setback or (objective.can_fail and stage.terminated)):
+    if stage.wary and not (stage.setback or (objective.can_fail and stage.failed)):
         best = (best, explorer)[_judge(objective, [best, explorer], 1).argmax()]
-    found = search(objective, best, effort, rng)
-    proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.terminated)
+    # Caution alone would let a policy creep towards a distant reward, so every other explorer does without.
+    bold = stage.wary and objective.may_dare and not stage.failed and rng.random() < 0.5
+    found = search(objective.bold() if bold else objective, best, effort, rng)
+    if stage.wary and found.any() and task.model.codes.categories.max() > 2:
+        start = _with_middle_choice(found, task.model.codes, rng)
+        trial = objective.draw(SETTINGS.trial_starts)
+        rival = _evolve(objective, Evolution(start, 0.05 * start.std(), rng), trial, effort / 4)
+        found = (found, rival)[_judge(objective, [found, rival], effort).argmax()]
+    proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.failed)
     if not stage.wary or (
         not proven and np.diff(_judge(objective, [best, found], 1))[0] > SETTINGS.clear_gain
     ):
@@ -55,6 +64,19 @@ def search(objective: Objective, incumbent: Array, effort: float, rng: np.random
             _evolve(objective, Evolution(np.zeros_like(incumbent), SETTINGS.first_step, rng), trial, effort)
         )
     return finalists[_judge(objective, finalists, effort).argmax()]
+
+
+def _with_middle_choice(law: Array, codes: ActionCodes, rng: np.random.Generator) -> Array:
+    """One category wins where two others tie. No small change leads there once it has fallen out of use."""
+    entry = rng.choice(np.flatnonzero(codes.categories > 2))
+    rows = law.reshape(GATES + codes.size * (GATES + 1), -1).copy()
+    forms, own = rows[GATES:].reshape(codes.size, GATES + 1, -1), codes.entries == entry
+    scores = np.concatenate([0 * forms[:1], forms[own]])
+    k = rng.integers(1, len(scores) - 1)
+    scores[k] = (scores[k - 1] + scores[k + 1]) / 2
+    scores[k, 0, 0] += 0.1 * scores.std()
+    forms[own] = scores[1:]
+    return rows.ravel()
 
 
 def _judge(objective: Objective, policies: list[Array], effort: float) -> Array:

@@ -20,6 +20,7 @@ class Settings:
     rare_bonus: float = 0.2  # of the steps. While it is rarer, a guide leads towards it.
     calm: float = 0.2  # the weight in that of the columns that do not decide the bonus
     few_bonuses: int = 10  # steps. Until there are more, half of the exploring is still for novelty.
+    chancy: float = 0.25  # the share of a column's squared motion from which its process noise is simulated
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
     # The gated law's objective, as shares of the range of one step's rewards.

@@ -26,6 +26,7 @@ class Terms(NamedTuple):
     reward_range: tuple[float, ...] = (0.0,) * 5
     bonus: float = 0.0
     link: int = scoring.PLAIN
+    jolts: Array | float = 0.0  # for each feature, the spread of a random change at each step
 
 
 class Traces(NamedTuple):
@@ -53,7 +54,8 @@ _NOTHING = calm(0, 0, 0, np.zeros(0))
 class Simulation:
     """Sensors have the model's noise times `noise`, and at least `least_noise` of their column's spread.
 
-    Most of what looks like process noise is the model's own error, which its members already stand for.
+    Most of what looks like process noise is the model's own error, which its members already stand for. So
+    there is none but the `terms`' jolts.
     """
 
     def __init__(
@@ -86,6 +88,7 @@ class Simulation:
             every,
         )
         terms = terms or Terms(list(map(Fit.constant, (0.0, 0.0, -100.0, 0.0, -100.0))), np.zeros((4, 0)))
+        self._jolts = terms.jolts + 0 * self.noise
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in terms.fits])
         draws[0] = 0
         sums = equations.sums([fit.terms for fit in terms.fits], height)
@@ -117,7 +120,9 @@ class Simulation:
         model, heights, features = self.model, self._heights.copy(), len(self.noise)
         centre, scale = policy.scaling[:, :features]
         gain = model.coordinates.scale / scale
-        sensors = single(np.array([gain, (model.coordinates.centre - centre) / scale, gain * self.noise]))
+        sensors = single(
+            np.array([gain, (model.coordinates.centre - centre) / scale, gain * self.noise, self._jolts])
+        )
         longest = max((tap.delay for tap in model.dynamics.taps), default=0) + added_delay
         heights[3:5] = (1 << longest.bit_length()) * model.dynamics.frame.inputs, policy.cells
         work = rollout.Workspace(*(aligned((height, LANES), np.float32) for height in heights))

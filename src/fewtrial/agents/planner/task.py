@@ -193,6 +193,12 @@ class Task:
             self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
         )
 
+    def failed_within(self, steps: int) -> bool:
+        """Did one of the last so many steps end an episode, and not with a prize?"""
+        ended = self.experience.terminated
+        won = terminations.prizes(self.rewards[~ended], self.final_rewards)
+        return not won[len(won) - ended[-steps:].sum() :].all()
+
     def discounted_finals(self, lasting: float, usual: float) -> Array:
         """The same under a discount that lasts so many steps, where carrying on earns this much a step."""
         rewards = self.rewards[~self.experience.terminated]
@@ -216,7 +222,19 @@ class Task:
             (*reward.limits, *final.limits, finals[won].mean() if won.any() else 0.0),
             jump,
             reward.link,
+            self._jolts(),
         )
+
+    def _jolts(self) -> Array:
+        """The process noise of each feature, where it makes up much of its motion."""
+        equations, jolts = self.model.dynamics, np.zeros(self.model.embedding.size)
+        for c in () if equations.hidden_channels("rate") else equations.frame.sensed:
+            (i, j), variance = equations.channels[c], equations.process[c]
+            if j < 0 and variance > SETTINGS.chancy * np.mean(
+                (self._following[:, i] - self.states[:, i]) ** 2
+            ):
+                jolts[i] = np.sqrt(variance)
+        return jolts
 
     def _in_reward(self, actions: bool) -> bool:
         equations = self.model.dynamics

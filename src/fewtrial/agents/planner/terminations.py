@@ -27,7 +27,9 @@ def understood(experience: Experience, lengths: Array, longest: float, declared:
         declared == "time limit" or ended.all()
     ):  # with episodes of one step, the reward is all there is to learn
         ended = np.zeros_like(ended)
-    elif declared is None and at_limit.sum() >= (2 if longest >= _LONG else 4):
+    elif declared is None and (at_limit & ended).sum() >= max(
+        2 if longest >= _LONG else 4, at_limit.sum() / 2
+    ):
         ended = ended & ~at_limit
     experience = experience._replace(terminated=ended)
     last, ordinary = at_limit & ~ended, experience.rewards[(lengths == 0) & ~ended]

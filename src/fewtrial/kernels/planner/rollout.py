@@ -21,7 +21,7 @@ from fewtrial.kernels.planner.scoring import FINAL_REWARD, PRIZE, TERMINATION, S
 
 # Rows of the result, each summed over the steps that the episode is expected to last.
 RETURN, NOVELTY, LENGTH, ACTION_RATE, BREACH, RESULTS = range(6)
-GAIN, OFFSET, NOISE = range(3)  # rows of `sensors`
+GAIN, OFFSET, NOISE, JOLT = range(4)  # rows of `sensors`
 
 
 class World(NamedTuple):
@@ -30,7 +30,9 @@ class World(NamedTuple):
     program: Program
     members: Array  # (members, entries)
     disturbances: Array  # the feature of each input that follows the codes
-    sensors: Array  # (3, features): from the model's coordinates to the policy's, and the noise
+    sensors: (
+        Array  # (4, features): from the model's coordinates to the policy's, their noise, and the plant's own
+    )
     shocks: Array  # (2^n, features): standard normal numbers
     familiar: float  # the distance from the mixture's nearest component that nearly all the data is within
     novelty_every: int  # 2^n steps between looks at the mixture
@@ -164,6 +166,10 @@ def roll_out(
                 reward = reward_of(scoring, values, codes, work.totals)
             carry_rates(program, values, work.changes)
             move(program, values, work.changes)
+            shock = world.shocks[(draws[s, 1] - t - 1) & (len(world.shocks) - 1)]
+            for i in range(features):
+                if world.sensors[JOLT, i]:
+                    store(values, 1 + i, 0, load(values, 1 + i, 0) + world.sensors[JOLT, i] * shock[i])
         store(result, RETURN, 0, load(result, RETURN, 0) + gained)
         store(result, NOVELTY, 0, load(result, NOVELTY, 0) + novelty)
         store(result, LENGTH, 0, load(result, LENGTH, 0) + length)

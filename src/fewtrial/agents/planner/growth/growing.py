@@ -54,13 +54,21 @@ def _steps(model: Model, experience: Experience) -> Steps:
     return Steps(experience.features, model.codes.encode(experience.actions), experience.next_features)
 
 
+def is_due(policy: Policy, age: int) -> bool:
+    """Is it time to ask whether to grow?"""
+    return policy.kind == "gated" and age >= SETTINGS.earliest // (
+        2 if len(policy.gated) > SETTINGS.large_law else 1
+    )
+
+
 def with_networks(task: Task, policy: Policy, new: int, age: int, rng: np.random.Generator) -> Model | None:
     """The task's model with a flexible part, if it is time to grow. It has not seen the `new` steps."""
     model, experience = task.model, task.experience
     if not 0 < new < len(experience.rewards) / 2:
         return None
     rough = task.reward_misfit > SETTINGS.reward_misfit
-    if not (falls_short(task) or (rough and age >= 2 * SETTINGS.earliest)):
+    large = len(policy.gated) > SETTINGS.large_law and not model.dynamics.has_lags
+    if not (large or falls_short(task) or (rough and age >= 2 * SETTINGS.earliest)):
         return None
     record, blank = (
         experience.record(model.embedding.size),
@@ -78,7 +86,7 @@ def with_networks(task: Task, policy: Policy, new: int, age: int, rng: np.random
     better = flexible.shares[NETWORKS] < SETTINGS.better * flexible.shares[EQUATIONS]
     # A network on the features alone cannot stand in for lags.
     needed = (age >= latest or rough) and not model.dynamics.has_lags
-    return replace(model, flexible=flexible) if better or needed else None
+    return replace(model, flexible=flexible) if better or needed or large else None
 
 
 def improved(
@@ -87,11 +95,7 @@ def improved(
     """`task` has all the stored steps, and a model with a flexible part."""
     model, size, share = task.model, task.model.embedding.size, SETTINGS.averaging
     assert model.flexible
-    if grown is None:
-        pair, effort, share = ActorCritic.new(size, model.codes.size, rng), 3 * effort, 1.0
-        grown = Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, Trials.first(task, seen))
-
-    updates, steps = effort * SETTINGS.interval, _steps(model, task.experience)
+    updates, steps = effort * SETTINGS.interval * (1 if grown else 3), _steps(model, task.experience)
     flexible = model.flexible.trained(steps, round(SETTINGS.model_updates * updates), rng)
     model = replace(model, flexible=flexible)
     lasting = np.clip(SETTINGS.foresight * task.lengths.max(), *SETTINGS.lasting)
@@ -104,6 +108,9 @@ def improved(
         seen,
         rng,
     )
+    if grown is None:
+        pair, share = ActorCritic.new(size, model.codes.size, rng), 1.0
+        grown = Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, Trials.first(task, seen))
     payoffs = grown.payoffs.trained(lessons, round(SETTINGS.payoff_updates * updates), rng)
     search = Search(grown.pair, model, payoffs, lessons, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))

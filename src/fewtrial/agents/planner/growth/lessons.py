@@ -17,6 +17,7 @@ class Lessons:
     Attributes:
         bonus, jump: The share of the bonus that each step earned, and its size.
         rest, mean, spread: The rest of each step's reward, standardised, and how.
+        for_progress: Whether that follows the change of the state, rather than the state.
         won: The steps that terminated with a prize.
         doomed: Those that failed, and the few before. A crash itself is hard to predict, but not its approach.
         distances: From each step's end to its third nearest among a sample of states.
@@ -47,6 +48,7 @@ class Lessons:
             float(rest[~ended].std()) * (len(levels) > outcomes.FEW_LEVELS),
         )
         self.rest = (rest - self.mean) / (self.spread or 1) * ~ended
+        self.for_progress = bool(self.spread) and self._follows_changes()
         self.rewarding = np.flatnonzero(self.bonus if self.jump else rewards > np.quantile(rewards, 0.9))
 
         final, self.won = finals(usual.mean()), np.zeros(len(ended), bool)
@@ -72,6 +74,20 @@ class Lessons:
         """Of a failure and of a prize, where carrying on earns this much a step."""
         final, won = self._finals(usual), self.won[self.ended]
         return [float(each.mean()) if len(each) else 0.0 for each in (final[~won], final[won])]
+
+    def _follows_changes(self) -> bool:
+        """By two rough fits, each with a bent line for every column."""
+        rows = np.flatnonzero(~self.ended)[:: 1 + len(self.ended) // 2000]
+        knots = np.quantile(self.after[rows], [0.0, 0.25, 0.5, 0.75], axis=0)
+        before, after = (
+            np.hstack([np.abs(z[rows] - each) for each in knots]) for z in (self.before, self.after)
+        )
+        wanted, misses = self.rest[rows], []
+        for lines in (after - before, after):
+            design = np.c_[lines, self.codes[rows], self.codes[rows] ** 2, np.ones(len(rows))]
+            fit = np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ wanted)
+            misses.append(np.abs(wanted - design @ fit).mean())
+        return bool(misses[0] < misses[1])
 
     def _curiosity(self, seen: int) -> float:
         """It lasts while nothing has been found, and then until a bonus has come often enough to be understood."""

@@ -83,7 +83,7 @@ class Payoffs:
             states.learn(rate * (1 if lessons.spread else 2), SETTINGS.payoff_decay)
             if lessons.jump and k % 8 == 0:  # a bonus concerns few columns
                 _shrink(first, SETTINGS.lasso * rate)
-            if lessons.spread and k % 8 == 0:  # what the potential can explain is left to it
+            if lessons.for_progress and k % 8 == 0:  # what the potential can explain is left to it
                 _shrink(by_state, SETTINGS.progress_lasso * rate)
         return Payoffs(states.network, steps.network)
 

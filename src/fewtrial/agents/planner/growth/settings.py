@@ -9,6 +9,9 @@ class Settings:
     earliest: int = 1000  # steps, if networks predict better than the equations
     latest: tuple[int, int] = (2000, 7500)  # and even if they do not; the second for a small gated law
     small_law: int = 60  # parameters
+    large_law: int = (
+        300  # beyond which evolution is so slow that the Planner grows in any case, in half the time
+    )
     sound: float = 0.4  # the error of equations that such a law can rely on, as a share of the motion
     better: float = 0.8  # the networks' held-out error, over the equations'
     reward_misfit: float = 0.25  # of the rewards' spread, beyond which their equation misleads a search
