@@ -19,7 +19,7 @@ from fewtrial.experiments.tables import text_table
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "peers.png"
 PEER_SEEDS = 3
-STEPS_WITHOUT_A_FLOOR = 5000
+SLOW_SEEDS, STEPS_WITHOUT_A_FLOOR = 5, 30_000
 
 
 def planner_jobs(seeds):
@@ -29,7 +29,7 @@ def planner_jobs(seeds):
         | {"steps": 10 * task.floor if task.floor else STEPS_WITHOUT_A_FLOOR}
         | {"stop_at": None if task.floor else task.threshold}
         for name, task in TASKS.items()
-        for i in range(seeds if task.floor else min(seeds, PEER_SEEDS))
+        for i in range(seeds if task.floor else min(seeds, SLOW_SEEDS))
     ]
 
 

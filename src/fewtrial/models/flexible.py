@@ -29,7 +29,9 @@ class Settings:
     rate: float = 9e-3
     decay: float = 0.1
     lenience: float = 0.3  # a miss counts divided by its spread to this power, beyond Huber's rule
-    priority: float = 1.0  # impacts are rare, so a step is drawn in proportion to its miss to this power
+    better: float = 0.8  # the networks' held-out error over the equations', below which they beat those
+    # Impacts are rare, so a step is drawn by its miss to this power: the second if the networks are better.
+    priority: tuple[float, float] = (0.3, 1.0)
     recent: int = 500  # the latest steps, which fill an eighth of each batch
     memory: float = 0.7  # of the held-out errors, at each comparison
     lead: float = 0.5  # an equation stays if it has at most this share of the networks' error,
@@ -82,6 +84,11 @@ class Flexible:
         moving = self.errors[:, self.errors[STANDSTILL] > 1e-9]
         return np.minimum(moving[:STANDSTILL] / moving[STANDSTILL], 1).sum(axis=1) / max(moving.shape[1], 1)
 
+    @property
+    def is_better(self) -> bool:
+        """Do the networks clearly beat the equations? If not, what both miss is mostly noise."""
+        return bool(self.shares[NETWORKS] < SETTINGS.better * self.shares[EQUATIONS])
+
     def standardise(self, features: Array) -> Array:
         return np.clip((features - self.centre) / self.scale, -1e3, 1e3)
 
@@ -105,7 +112,8 @@ class Flexible:
         misses = np.minimum(misses, 3 * np.quantile(misses, 0.9))
         batch = Batch(new.network, 2 * SETTINGS.members)
         rows = drawn(
-            (misses + 0.3 * misses.mean() + 1e-9) ** SETTINGS.priority,
+            (misses + 0.3 * misses.mean() + 1e-9)
+            ** SETTINGS.priority[self.is_better or not self.errors.size],
             (updates, len(batch.units) * LANES),
             rng,
         )

@@ -32,10 +32,8 @@ def improved(
     bold = stage.wary and objective.may_dare and not stage.failed and rng.random() < 0.5
     found = search(objective.bold() if bold else objective, best, effort, rng)
     if stage.wary and found.any() and task.model.codes.categories.max() > 2:
-        start = _with_middle_choice(found, task.model.codes, rng)
-        trial = objective.draw(SETTINGS.trial_starts)
-        rival = _evolve(objective, Evolution(start, 0.05 * start.std(), rng), trial, effort / 4)
-        found = (found, rival)[_judge(objective, [found, rival], effort).argmax()]
+        rivals = [found, *(_with_middle_choice(found, task.model.codes, rng) for _ in range(RIVALS - 1))]
+        found = rivals[_judge(objective, rivals, effort).argmax()]
     proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.failed)
     if not stage.wary or (
         not proven and np.diff(_judge(objective, [best, found], 1))[0] > SETTINGS.clear_gain
@@ -74,7 +72,7 @@ def _with_middle_choice(law: Array, codes: ActionCodes, rng: np.random.Generator
     scores = np.concatenate([0 * forms[:1], forms[own]])
     k = rng.integers(1, len(scores) - 1)
     scores[k] = (scores[k - 1] + scores[k + 1]) / 2
-    scores[k, 0, 0] += 0.1 * scores.std()
+    scores[k, 0, 0] += 10 ** rng.uniform(-1.5, 0.3) * scores.std()
     forms[own] = scores[1:]
     return rows.ravel()
 

@@ -16,7 +16,7 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.archive import require_range
 from fewtrial.kernels.planner.agent import BEST, EXPLORER
 from fewtrial.kernels.planner.policy import UNITS, parameter_count
-from fewtrial.models.flexible import EQUATIONS, NETWORKS, Flexible, Steps
+from fewtrial.models.flexible import EQUATIONS, Flexible, Steps
 from fewtrial.models.model import Model
 from fewtrial.models.network import Network
 
@@ -83,10 +83,9 @@ def with_networks(task: Task, policy: Policy, new: int, age: int, rng: np.random
     flexible = blank.trained(_steps(model, experience.take(slice(-new))), 1000, rng).compared(
         model, record, new
     )
-    better = flexible.shares[NETWORKS] < SETTINGS.better * flexible.shares[EQUATIONS]
     # A network on the features alone cannot stand in for lags.
     needed = (age >= latest or rough) and not model.dynamics.has_lags
-    return replace(model, flexible=flexible) if better or needed or large else None
+    return replace(model, flexible=flexible) if flexible.is_better or needed or large else None
 
 
 def improved(
@@ -96,7 +95,9 @@ def improved(
     model, size, share = task.model, task.model.embedding.size, SETTINGS.averaging
     assert model.flexible
     updates, steps = effort * SETTINGS.interval * (1 if grown else 3), _steps(model, task.experience)
-    flexible = model.flexible.trained(steps, round(SETTINGS.model_updates * updates), rng)
+    flexible = model.flexible.trained(
+        steps, round(SETTINGS.model_updates[model.flexible.is_better] * updates), rng
+    )
     model = replace(model, flexible=flexible)
     lasting = np.clip(SETTINGS.foresight * task.lengths.max(), *SETTINGS.lasting)
     lessons = Lessons(
@@ -111,7 +112,9 @@ def improved(
     if grown is None:
         pair, share = ActorCritic.new(size, model.codes.size, rng), 1.0
         grown = Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, Trials.first(task, seen))
-    payoffs = grown.payoffs.trained(lessons, round(SETTINGS.payoff_updates * updates), rng)
+    payoffs = grown.payoffs.trained(
+        lessons, round(SETTINGS.payoff_updates[bool(lessons.spread)] * updates), rng
+    )
     search = Search(grown.pair, model, payoffs, lessons, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
     grown = Grown(payoffs, pair, blended(grown.candidate, pair.actor, share), grown.trials)

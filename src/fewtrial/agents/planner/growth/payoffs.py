@@ -110,6 +110,8 @@ class Payer:
             Batch(payoffs.steps.copy(), steps * blocks),
         )
         self._lessons, self._blocks = lessons, blocks
+        failures = np.sum((lessons.ended & ~lessons.won)[-SETTINGS.recent :])
+        self._sharp = SETTINGS.sharp[min(failures, len(SETTINGS.sharp) - 1)]
         self._possible = np.array([lessons.doomed.any(), lessons.won.any()], np.float32)[:, None]
         rows, lasting = np.linspace(0, len(lessons.after) - 1, 1024, dtype=int), 1 / (1 - lessons.discount)
         potentials = payoffs.states.predict(lessons.after[rows])[0, :, POTENTIAL] * (_STEEP * lessons.spread)
@@ -145,7 +147,7 @@ class Payer:
         rewards += (1 - lessons.discount) * potentials[blocks:]
         self._finals = self._worths + potentials[:-blocks, None]
         self._chances = chances = (
-            0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] * (SETTINGS.sharp / 2))
+            0.5 + 0.5 * np.tanh(after[:, FAILURE:GUIDE] * (self._sharp / 2))
         ) * self._possible
         ends = np.maximum(total := chances.sum(axis=1), 1)
         parts = rewards, total / ends, (chances * self._finals).sum(axis=1) / ends
@@ -161,11 +163,7 @@ class Payer:
         heads, chances = self._states.by_outputs[blocks:], self._chances
         heads[:, BONUS] = by_rewards * (0.5 * SETTINGS.tail * lessons.jump) / self._width**2
         heads[:, FAILURE:GUIDE] = (
-            by_final[:, None]
-            * (self._finals - carrying_on[:, None])
-            * chances
-            * (1 - chances)
-            * SETTINGS.sharp
+            by_final[:, None] * (self._finals - carrying_on[:, None]) * chances * (1 - chances) * self._sharp
         )
         heads[:, GUIDE], heads[:, POTENTIAL] = (
             by_rewards * lessons.guide_unit,

@@ -13,7 +13,6 @@ class Settings:
         300  # beyond which evolution is so slow that the Planner grows in any case, in half the time
     )
     sound: float = 0.4  # the error of equations that such a law can rely on, as a share of the motion
-    better: float = 0.8  # the networks' held-out error, over the equations'
     reward_misfit: float = 0.25  # of the rewards' spread, beyond which their equation misleads a search
     shortfall: float = 0.45  # of the way from the first rewards to the best, that the latest still lack
 
@@ -21,8 +20,9 @@ class Settings:
     interval: int = 250  # steps between two
     slowing: int = 7500  # steps, after each of which that grows again, so that a long run's steps get cheaper
     capacity: int = 32_768  # stored steps
-    model_updates: float = 6.0  # for each step of the first interval
-    payoff_updates: float = 2.0
+    # For each step of the first interval. Networks that do no better than equations are fitting noise.
+    model_updates: tuple[float, float] = (2.0, 6.0)
+    payoff_updates: tuple[float, float] = (2.0, 3.0)  # the second for a smooth reward
     policy_updates: float = 1.0
 
     # The payoffs.
@@ -33,10 +33,10 @@ class Settings:
     progress_lasso: float = 3.0  # what the potential can explain is left to it
     guide_fit: float = 0.1  # a guide needs less precision than a reward
     tail: float = 10.0  # log-odds at which a bonus is three quarters paid. Long tails lead to a small region.
-    doomed: int = 2  # steps before a failure that count as one
-    sharp: float = (
-        2.0  # times a termination's log-odds, or fear would keep it from all that is near a failure
-    )
+    doomed: int = 3  # steps before a failure that count as one
+    # Times a termination's log-odds, after 0, 1 and more recent failures. Fear alone would keep it from finding out
+    # how near to one it can go.
+    sharp: tuple[float, ...] = (8.0, 2.0, 1.0)
 
     # The search.
     steps: tuple[int, int] = (4, 8)  # of an imagined run, with a rough model and with a precise one

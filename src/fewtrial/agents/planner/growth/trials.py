@@ -56,7 +56,7 @@ class Trials:
 def mean_return(task: Task, steps: int) -> float:
     """Over the last so many steps. An episode that was cut short counts as a part of one."""
     rewards, ended = task.rewards.copy(), task.experience.terminated
-    rewards[ended] = task.final_rewards
+    rewards[ended] = task.discounted_finals(SETTINGS.lasting[0], rewards[~ended][-steps:].mean())
     episode = np.cumsum(task.experience.first[-steps:])
     unended = np.sum(~np.isin(episode, episode[ended[-steps:]]))
     longest = np.clip(task.lengths.max(), 1, SETTINGS.longest_turn)

@@ -1,8 +1,8 @@
-"""The Planner's steps and CPU time to land, and its costs on a plant of the largest size.
+"""The Planner's steps and CPU time to land with continuous actions, and its costs on a plant of the largest size.
 
-python -m benchmarks.contact_landers [--rows ROW ...] [--first-seed N] [--seeds N]
+python -m benchmarks.contact_costs [--rows ROW ...] [--first-seed N] [--seeds N]
 
-The landers need Box2D. They are solved at the first checkpoint whose mean return over 20 episodes is 200.
+The lander needs Box2D, and is scored as the discrete one is in `control`.
 The largest plant has one seed, and needs the cross compiler and QEMU.
 """
 
@@ -19,10 +19,9 @@ import fewtrial as ft
 from benchmarks import rows
 from benchmarks.chip_builds import run_on_chip
 from benchmarks.contact_tasks import Stops
-from fewtrial.experiments.curve import first_reaching, learning_curve
+from fewtrial.experiments.curve import checkpoints_up_to, first_reaching, learning_curve
 
-LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
-CHECKPOINTS = range(2500, 30_001, 2500)
+LANDER, CHECKPOINTS = "LunarLanderContinuous-v3", checkpoints_up_to(30_000)
 
 
 def to_land(name, seed):
@@ -51,7 +50,7 @@ def largest(seed):
 
 
 def main():
-    arguments = rows.parse(rows.parser(__doc__, seeds=5), [*LANDERS, "largest"])
+    arguments = rows.parse(rows.parser(__doc__, seeds=5), [LANDER, "largest"])
     warnings.simplefilter("ignore")
     rows.print_header("Task", "Steps", "CPU s")
     for name in arguments.rows:
