@@ -19,7 +19,7 @@ from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.planner.policy import AFTER, GATES, parameter_count
 
-_AT_GOAL = 0.1  # a distance, in the goal's weighted standard units
+_AT_GOAL, _NEAR_GOAL = 0.1, 0.3  # distances, in the goal's weighted standard units
 _NO_BETTER = 0.03  # in a loop's cost
 
 
@@ -71,6 +71,7 @@ class Improvement:
             not (task.aim.goal and self._continuous)
             or task.experience.terminated.any()
             or not self._can_regulate()
+            or self._gated_law_holds()
         ):
             return self._gated()
         first = self._regulator()
@@ -79,6 +80,12 @@ class Improvement:
         second = self._gated()
         assert self.simulated is not None
         return first if share >= 0.5 and share > self._share_at_goal(self.simulated) else second
+
+    def _gated_law_holds(self) -> bool:
+        """On the plant. A regulator must not replace it on the word of a model that has seen little but the goal."""
+        task = self._task
+        near = task.distances(task.states[-1000:]) < _NEAR_GOAL
+        return self._stage.wary and self._present.kind == "gated" and near.mean() > 0.2
 
     def _can_regulate(self) -> bool:
         """Is each angle's goal given whole, if at all?"""
@@ -121,6 +128,9 @@ class Improvement:
         inputs = gated.Inputs(task.model, self._scaling, self._memory)
         bare = inputs.wiring(simulated=True)
         laws, comparable = self._laws_for(bare)
+        if not comparable and task.aim.goal and self._gated_law_holds() and not self._memory:
+            # This model has lost a hidden state that the law relies on.
+            return self._present, Excitation(exploration.fading(self._stage.age, codes.categorical))
         if self._stage.age >= SETTINGS.fewest_steps and (not self._limited or self._stage.age >= 50):
             laws = np.array(
                 search.improved(

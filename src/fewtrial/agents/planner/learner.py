@@ -184,7 +184,7 @@ class Learner(Grower):
             task = self.task(model, experience)
             stage = schedule.Stage(
                 age,
-                effort or schedule.effort(age, self._parameters),
+                effort or schedule.effort(age, self._parameters, self._aim.reward is not None),
                 effort is None and age > SETTINGS.wary_from,
                 task.failed_within(new),
                 not self._aim.is_declared and schedule.is_setback(self._whole_returns(since)),

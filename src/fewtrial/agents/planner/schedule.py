@@ -55,6 +55,10 @@ def is_setback(returns: Array) -> bool:
     return bool(returns[-1] < reached - SETTINGS.setback * np.ptp(returns))
 
 
-def effort(seen: int, parameters: int) -> float:
-    """An early model is not worth a long search. Nor is a large law, since networks will take over."""
-    return min(1.0, seen / 200) / (6 if parameters > GROWTH.large_law else 1)
+def effort(seen: int, parameters: int, exact_reward: bool) -> float:
+    """An early model is not worth a long search, nor is a large law, which networks will replace.
+
+    With the user's own reward, an early search has one error fewer to exploit.
+    """
+    early = 2 if exact_reward and seen <= SETTINGS.wary_from else 1
+    return early * min(1.0, seen / 200) / (6 if parameters > GROWTH.large_law else 1)
