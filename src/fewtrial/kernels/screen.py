@@ -176,7 +176,7 @@ def is_latest(watch: Array, reading: Array) -> bool:
     return same
 
 
-@kernel
+@inline_kernel
 def is_false_start(screen: Screen, watch: Array, reading: Array, following: Array) -> bool:
     """Does the next reading cast doubt on an episode's first, which had to be taken for a cold start?"""
     familiar = True

@@ -19,9 +19,10 @@ from fewtrial.models.record import Record
 from fewtrial.models.regression import ROUNDS, Basis, Fit, fit_sparse
 
 POOLED = 4  # steps, for a noisy column without a rate
-# Successive residuals correlate below this only with a noisy sensor. Pooling the plant's own noise would bias a
-# record under feedback.
-SMOOTH = -0.12
+SMOOTH = 0.1  # a correlation of successive residuals above which they are not mostly noise
+# Where they make up this share of the squared changes, it must be below the second. A sensor's noise has that. The
+# plant's own does not, and pooling it would bias a record under feedback.
+_DOMINANT, _ALTERNATING = 0.25, -0.12
 _SAME = 1 - 1e-8  # a squared correlation
 FRICTION_WIDTH, DEAD_ZONE = 0.02, 0.1  # of a rate's spread; of half an action's range
 
@@ -122,7 +123,9 @@ class Regression:
         left = self.changes[:, c] * self.usable
         left -= np.linalg.solve(design @ design.T + 1e-6 * np.eye(len(design)), design @ left) @ design
         left = np.clip(left, -2 * left.std(), 2 * left.std())
-        return bool(left[1:] @ left[:-1] < SMOOTH * (left[1:] ** 2 @ self.usable[:-1]))
+        dominant = left @ left > _DOMINANT * (self.changes[:, c] ** 2 @ self.usable)
+        bar = min(SMOOTH, _ALTERNATING) if dominant else SMOOTH
+        return bool(left[1:] @ left[:-1] < bar * (left[1:] ** 2 @ self.usable[:-1]))
 
     def _copies(self, c: int) -> list[int]:
         """The columns that are this channel's own in another unit, as a motor's torque is its current.

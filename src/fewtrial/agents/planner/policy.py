@@ -12,7 +12,7 @@ import numpy as np
 from fewtrial.archive import require_range, require_shapes
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES, aligned
-from fewtrial.kernels.planner.policy import AFTER, UNITS, Law, parameter_count, step
+from fewtrial.kernels.planner.policy import AFTER, UNITS, Law, parameter_count, step_alone
 from fewtrial.models.codes import ActionCodes
 
 ONE = 0  # the cell that holds 1

@@ -7,7 +7,7 @@ from fewtrial.agents.planner.simulation import Simulation
 from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
-from fewtrial.kernels.planner.policy import step
+from fewtrial.kernels.planner.policy import step_alone
 from fewtrial.models.equations import MEMBERS, REACH
 from fewtrial.models.flexible import Stepper
 
@@ -30,7 +30,7 @@ def rehearsed(
     codes, path = cells[1 + policy.inputs :][: model.codes.size], []
     for t in range(steps):
         cells[1 : 1 + size] = np.clip((features - policy.scaling[0]) / policy.scaling[1], -REACH, REACH).T
-        step(loop.law, cells, loop.work.gates, t == 0, 0)
+        step_alone(loop.law, cells, loop.work.gates, t == 0)
         path.append(np.c_[model.coordinates.standardise(features), codes.T][runs])
         z = stepper(flexible.standardise(features).T[None], codes[None], np.array([t % flexible.members]))
         features = z[0].T * flexible.scale + flexible.centre

@@ -23,6 +23,7 @@ import numpy as np
 import platformdirs
 from numba._dispatcher import compute_fingerprint
 from numba.core import caching, event, registry, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -40,6 +41,8 @@ _OPTIONS = {
 }
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+# These work on whole `Lanes` already, so vectorising their short loops would only slow compiling.
+_IN_LANES = ("planner.", "models.free_run")
 _ENTRY_POINTS: dict[tuple[Any, bytes], Callable[..., Any]] = {}
 
 
@@ -92,26 +95,33 @@ class _Cache(caching.FunctionCache):
 
 
 class _Dispatcher(registry.CPUDispatcher):
+    vectorises: bool  # whether LLVM may do so to its loops
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Numba would compile a kernel anew for each constant that another passes to it."""
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
     def compile(self, signature: Any) -> Any:
         """Compiling makes so many objects that collecting them on the way would take a tenth of its time."""
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile(signature)
-        finally:
-            if collecting:
-                gc.enable()
+        with global_compiler_lock:
+            collecting, before = gc.isenabled(), numba.config.LOOP_VECTORIZE
+            gc.disable()
+            numba.config.LOOP_VECTORIZE = self.vectorises
+            try:
+                return super().compile(signature)
+            finally:
+                numba.config.LOOP_VECTORIZE = before
+                if collecting:
+                    gc.enable()
 
 
 def _compile(function: Any, callees: list[Any], **options: Any) -> Any:
     compiled = numba.njit(**_OPTIONS | options)(function)
     compiled.__class__ = _Dispatcher
-    folder = _cache_folder(
-        tuple(each.__module__.removeprefix("fewtrial.kernels.") for each in (function, *callees))
+    modules = tuple(each.__module__.removeprefix("fewtrial.kernels.") for each in (function, *callees))
+    compiled.vectorises, folder = (
+        not any(each.startswith(_IN_LANES) for each in modules),
+        _cache_folder(modules),
     )
     # Numba reads this setting once, as a cache is made. Other libraries' functions keep their own folder.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -145,6 +155,11 @@ def inline_kernel(function: Function) -> Function:
     It gets no entry from Python, which saves compiling: called from there, it runs as plain Python.
     """
     return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
+
+
+def called_kernel(function: Function) -> Function:
+    """A `kernel` that only other kernels call, and that therefore needs no entry from Python."""
+    return cast(Function, _compile(function, [], no_cpython_wrapper=True))
 
 
 def pasted_kernel(function: Function) -> Function:

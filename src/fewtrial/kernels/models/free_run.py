@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.compiler.jit import Array, called_kernel, inline_kernel, kernel
 from fewtrial.kernels.compiler.lanes import load, square_root, store
 from fewtrial.kernels.models.equations import Program, add_up, carry_rates, first_tap, gate, move, prepare
 
@@ -29,7 +29,7 @@ def _miss(program: Program, values: Array, measured: Array, c: int) -> Any:
     )
 
 
-@kernel
+@called_kernel
 def _step(
     program: Program, coefficients: Array, values: Array, work: Array, rows: Rows, run: int, t: int
 ) -> None:

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewtrial.kernels.compiler.jit import Array, inline_kernel, kernel
+from fewtrial.kernels.compiler.jit import Array, called_kernel, inline_kernel, kernel
 from fewtrial.kernels.compiler.lanes import clip, if_less, load, maximum, rounded, spread, store
 from fewtrial.kernels.models.equations import bent, ramp
 
@@ -108,7 +108,7 @@ def _decide(categories: Array, codes: Array) -> None:
         first += count - 1
 
 
-@kernel
+@called_kernel
 def step(law: Law, cells: Array, gates: Array, first: bool, variant: int) -> None:
     """Fill in the codes, which come in as those that were applied at the step before. The features are filled.
 
@@ -159,3 +159,9 @@ def step(law: Law, cells: Array, gates: Array, first: bool, variant: int) -> Non
         if law.valves[1, c]:
             code = rounded((code + 1.0) / law.valves[1, c]) * law.valves[1, c] - 1.0
         store(codes, c, 0, code)
+
+
+@kernel
+def step_alone(law: Law, cells: Array, gates: Array, first: bool) -> None:
+    """`step` for Python. Learning does without, and so is spared compiling this entry."""
+    step(law, cells, gates, first, 0)

@@ -94,6 +94,8 @@ def _headers(block: pl.DataFrame, form: Layout, columns: Columns) -> Iterator[tu
     # A quick sieve: a word of the header, and then no number, or two cells that begin with such words.
     word, mark = f"(?i:{'|'.join(words)})", f"[{form.separator}]"
     number, begins = rf"(?:^|{mark}){layout.NUMERIC}(?:{mark}|$)", rf"(?:^|{mark})[#\" ]*{word}"
+    if not block["line"].str.join("\n").str.contains(word).any():  # one search is far quicker than one a line
+        return
     likely = block.with_row_index().filter(_LINE.str.contains(word))
     likely = likely.filter(~_LINE.str.contains(number) | (_LINE.str.count_matches(begins) >= 2))
     headers = [line for line in likely["line"].unique() if layout.is_later_header(line, form, columns)]
@@ -107,9 +109,9 @@ def _add(table: Table, block: pl.DataFrame, form: Layout, places: dict[str, int]
     block = block.with_columns(
         is_header=is_header, last=np.r_[is_header[1:], False][: len(block)] | ~block["closed"].to_numpy()
     )
-    block = block.filter(
-        (_LINE != "") & (~_LINE.str.starts_with("#") | _LINE.str.contains(_ERROR_CELL) | pl.col("is_header"))
-    )
+    block = block.filter(_LINE != "")
+    if (marked := block["line"].str.starts_with("#")).any():
+        block = block.filter(~marked | _LINE.str.contains(_ERROR_CELL) | pl.col("is_header"))
     if block.is_empty():
         return
     require_memory(16 * int(block.estimated_size()))

@@ -80,8 +80,10 @@ def falls_short(task: Task) -> bool:
     lately = won[len(won) - ended[recent].sum() :]
     if won.any():
         return not lately.any() or lately.mean() < 0.5
-    failed = ended[np.r_[task.experience.first[1:], ended[-1]]][-3:]  # of the last episodes
-    if len(lately) >= 2 or (failed.sum() >= 2 and task.lengths[-1] < 2 * task.lengths[-4:-1].max(initial=0)):
+    # However long it lasts, a plant that has failed twice running may be about to again.
+    ends = np.flatnonzero(np.r_[task.experience.first[1:], ended[-1]])[-3:]
+    failures = ends[ended[ends]]
+    if len(lately) >= 2 or (len(failures) >= 2 and len(ended) - failures[-1] < 2 * np.diff(failures)[-1]):
         return True
     best = usual.max() if outcomes.widest_gap(usual)[1] else np.quantile(usual, 0.99)
     first = min(usual[:100].mean(), usual.mean())

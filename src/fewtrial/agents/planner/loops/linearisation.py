@@ -10,7 +10,7 @@ from fewtrial.agents.planner.simulation import Loop, Simulation
 from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
-from fewtrial.kernels.planner.policy import step
+from fewtrial.kernels.planner.policy import step_alone
 from fewtrial.kernels.planner.rollout import GAIN
 from fewtrial.models.linear import Slopes, moved
 from fewtrial.models.state_space import with_delays
@@ -32,7 +32,7 @@ def _policy_slopes(loop: Loop, directions: Array) -> System:
         for some in np.array_split(moves * nudges[:, None], 1 + 2 * len(moves) // LANES):
             cells[:] = rest[:, None]
             cells[:, : 2 * len(some)] += np.vstack([some, -some]).T
-            step(loop.law, cells, loop.work.gates, False, 0)
+            step_alone(loop.law, cells, loop.work.gates, False)
             parts.append(
                 np.subtract(*np.split(cells[1 + features :, : 2 * len(some)].astype(float), 2, axis=1))
             )
