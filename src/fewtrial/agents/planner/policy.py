@@ -99,13 +99,8 @@ class Policy:
         """What a variant would do if an episode began at each of LANES rows of features."""
         cells = aligned((self.cells, LANES), np.float32)
         cells[0], cells[1 : 1 + features.shape[1]] = 1, ((features - self.scaling[0]) / self.scaling[1]).T
-        step(
-            self.variants([variant]).law(codes, False),
-            cells,
-            aligned((2 * UNITS, LANES), np.float32),
-            True,
-            0,
-        )
+        gates = aligned((2 * UNITS, LANES), np.float32)
+        step_alone(self.variants([variant]).law(codes, False), cells, gates, True)
         return cells[1 + self.inputs :][: codes.size].T
 
     def check(self, features: int, codes: int, most_cells: int, categorical: bool) -> None:
