@@ -110,7 +110,7 @@ class Payer:
             Batch(payoffs.steps.copy(), steps * blocks),
         )
         self._lessons, self._blocks = lessons, blocks
-        failures = np.sum((lessons.ended & ~lessons.won)[-SETTINGS.recent :])
+        failures = int(np.sum((lessons.ended & ~lessons.won)[-SETTINGS.recent :]))
         self._sharp = SETTINGS.sharp[min(failures, len(SETTINGS.sharp) - 1)]
         self._possible = np.array([lessons.doomed.any(), lessons.won.any()], np.float32)[:, None]
         rows, lasting = np.linspace(0, len(lessons.after) - 1, 1024, dtype=int), 1 / (1 - lessons.discount)
