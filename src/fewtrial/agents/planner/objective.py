@@ -7,11 +7,12 @@ import numpy as np
 from fewtrial.agents.planner import terminations
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
-from fewtrial.agents.planner.simulation import SHOCKS, Simulation
+from fewtrial.agents.planner.simulation import NEVER, SHOCKS, Loop, Simulation, Terms
 from fewtrial.agents.planner.task import Task
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.compiler.lanes import LANES
 from fewtrial.kernels.planner.rollout import ACTION_RATE, BREACH, LENGTH, NOVELTY, RESULTS, RETURN
+from fewtrial.kernels.planner.scoring import TERMINATION
 from fewtrial.models.equations import MEMBERS
 from fewtrial.models.record import crowds
 
@@ -27,10 +28,8 @@ class Objective:
 
     def __init__(self, task: Task, policy: Policy, whole: bool, rng: np.random.Generator) -> None:
         self.continuous = continuous = not task.model.codes.categorical
-        self._task, self._rng = task, rng
-        self._loop = Simulation(task.model, task.terms, whole, rng, SETTINGS.least_noise * continuous).loop(
-            policy
-        )
+        self._task, self._rng, self._policy, self._whole = task, rng, policy, whole
+        self._loop, self._horizon = self._simulated(task.terms), task.horizon
         self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
         won = terminations.prizes(steps, final)
@@ -38,6 +37,7 @@ class Objective:
         advantage = terminations.advantage(steps, final, task.horizon)
         self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0
         self.can_fail = advantage < 0
+        self.boundary_is_a_guess = self.can_fail and not won.any() and len(final) <= SETTINGS.few_failures
         self.only_failure_matters = advantage < 0 and np.ptp(steps) == 0 and not won.any()
         self.may_dare = np.ptp(steps) > 0 and not (task.aim.is_declared or np.isfinite(task.limits).any())
         self._weights = weights = np.zeros(RESULTS)
@@ -55,17 +55,29 @@ class Objective:
         elif advantage < 0 and not won.any() and final.mean() <= steps.max():
             weights[LENGTH] = SETTINGS.caution  # failing must be no way out of the other charges
 
+    def _simulated(self, terms: Terms) -> Loop:
+        noise = SETTINGS.least_noise * self.continuous
+        return Simulation(self._task.model, terms, self._whole, self._rng, noise).loop(self._policy)
+
     def curious(self) -> "Objective":
-        """The same, for seeking novel states in place of rewards."""
+        """The same, for seeking novel states in place of rewards. A young model soon meets some."""
         twin = copy.copy(self)
         twin._weights = self._weights.copy()
         twin._weights[[RETURN, NOVELTY]] = 0, 1
+        twin._horizon = int(np.clip(len(self._task.states) / 2, self._horizon / 2, self._horizon))
         return twin
 
     def bold(self) -> "Objective":
         """The same, with no charge for novel states."""
         twin = copy.copy(self)
         twin._weights = self._weights * (np.arange(RESULTS) != NOVELTY)
+        return twin
+
+    def fearless(self) -> "Objective":
+        """The same, as if no state were a failure."""
+        twin, fits = copy.copy(self), list(self._task.terms.fits)
+        fits[TERMINATION] = NEVER
+        twin._loop = self._simulated(self._task.terms._replace(fits=fits))
         return twin
 
     def _starts(self, kind: str) -> Array:
@@ -98,15 +110,15 @@ class Objective:
         parts = [
             self.totals(laws[first : first + LANES], starts, draws) for first in range(0, len(laws), LANES)
         ]
-        scores = self._weights @ np.hstack(parts)[:, : len(laws)] / self._task.horizon
+        scores = self._weights @ np.hstack(parts)[:, : len(laws)] / self._horizon
         return np.fmax(scores - np.einsum("ij,ij->i", laws, laws) * (SETTINGS.decay / laws.shape[1]), -1e30)
 
     def totals(self, laws: Array, starts: Array, draws: Array) -> Array:
         task = self._task
         self._loop.law.gated[:, : len(laws)] = laws.T
         if task.aim.reward is None or not self._weights[RETURN]:
-            return self._loop.totals(starts, draws, task.horizon)
-        (features, codes, alive), totals = self._loop.traces(starts, draws, task.horizon)
+            return self._loop.totals(starts, draws, self._horizon)
+        (features, codes, alive), totals = self._loop.traces(starts, draws, self._horizon)
         rewards = (
             task.user_rewards(*(each.reshape(len(each), alive.size).T for each in (features, codes)))
             * alive.ravel()
@@ -125,4 +137,4 @@ class Objective:
         """Does this law last the whole horizon from real starts?"""
         starts = self._pool[0, : 2 * LANES].reshape(2, LANES, -1).transpose(0, 2, 1)
         totals = self.totals(np.tile(law, (LANES, 1)), starts, self.draw(2)[1])
-        return bool(totals[LENGTH].mean() > 0.99 * self._task.horizon and not totals[BREACH].any())
+        return bool(totals[LENGTH].mean() > 0.99 * self._horizon and not totals[BREACH].any())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewtrial.agents.planner.simulation import NEVER
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.planner.scoring import EXPONENTIAL, PLAIN, ROOT
 from fewtrial.models.regression import Basis, Fit, fit_boundary, fit_sparse
@@ -120,6 +121,6 @@ def fit_termination(following: BasisOfRows, ended: Array, final: Array) -> tuple
     They are kept apart from the other rewards, since one large prize would spoil a smooth fit.
     """
     if not ended.any():
-        return Fit.constant(-100.0), Reward.none()
+        return NEVER, Reward.none()
     fit = fit_sparse(following(ended), final, np.ones(len(final)))
     return fit_boundary(following(slice(None)), ended), Reward(fit, PLAIN, (final.min(), final.max()))

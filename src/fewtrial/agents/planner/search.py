@@ -26,11 +26,11 @@ def improved(
     if not task.has_something_to_seek:
         best = search(objective, best, effort / 8, rng) if task.rewards_actions else best
         return best, search(objective.curious(), explorer, effort / 4, rng)
+    if objective.is_race and not stage.wary:
+        effort *= SETTINGS.race_effort
     if stage.wary and not (stage.setback or (objective.can_fail and stage.failed)):
         best = (best, explorer)[_judge(objective, [best, explorer], 1).argmax()]
-    # Caution alone would let a policy creep towards a distant reward, so every other explorer does without.
-    bold = stage.wary and objective.may_dare and not stage.failed and rng.random() < 0.5
-    found = search(objective.bold() if bold else objective, best, effort, rng)
+    found = search(_for_exploring(objective, task, stage, rng), best, effort, rng)
     if stage.wary and found.any() and task.model.codes.categories.max() > 2:
         rivals = [found, *(_with_middle_choice(found, task.model.codes, rng) for _ in range(RIVALS - 1))]
         found = rivals[_judge(objective, rivals, effort).argmax()]
@@ -46,6 +46,19 @@ def improved(
     ):
         return best, search(objective.curious(), explorer, effort / 4, rng)
     return best, found
+
+
+def _for_exploring(objective: Objective, task: Task, stage: Stage, rng: np.random.Generator) -> Objective:
+    """Caution alone would let a policy creep towards a distant reward, so some explorers do without it.
+
+    A boundary drawn through a few failures may fence off the best states, and is never corrected while it is
+    respected. So long after the last failure, some explorers do without that.
+    """
+    if not (stage.wary and objective.may_dare) or stage.failed:
+        return objective
+    doubted = objective.boundary_is_a_guess and not task.failed_within(stage.age // 3)
+    draw = rng.random()
+    return objective.bold() if draw < 0.5 else objective.fearless() if doubted and draw < 0.85 else objective
 
 
 def search(objective: Objective, incumbent: Array, effort: float, rng: np.random.Generator) -> Array:

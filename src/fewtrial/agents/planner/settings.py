@@ -20,6 +20,7 @@ class Settings:
     rare_bonus: float = 0.2  # of the steps. While it is rarer, a guide leads towards it.
     calm: float = 0.2  # the weight in that of the columns that do not decide the bonus
     few_bonuses: int = 10  # steps. Until there are more, half of the exploring is still for novelty.
+    few_failures: int = 4  # up to which the boundary between them and the safe states is a guess
     chancy: float = 0.25  # the share of a column's squared motion from which its process noise is simulated
     limit_margin: float = 0.1  # of a column's spread, for the model's errors
 
@@ -43,6 +44,7 @@ class Settings:
     patience: float = 0.5  # generations without progress, for each parameter
     trial_starts: int = 96  # half as many for a search of little effort
     first_step: float = 0.3
+    race_effort: float = 1.5  # for the first ways to a prize. Slow ones abound, and a search settles on those.
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,

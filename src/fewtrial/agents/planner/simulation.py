@@ -16,6 +16,7 @@ from fewtrial.models.regression import Fit
 
 SHOCKS = 4096
 MOST_ADDED_DELAY = 150  # steps
+NEVER = Fit.constant(-100.0)  # as a log-odds
 
 
 class Terms(NamedTuple):
@@ -87,7 +88,7 @@ class Simulation:
             frame.coverage.familiar,
             every,
         )
-        terms = terms or Terms(list(map(Fit.constant, (0.0, 0.0, -100.0, 0.0, -100.0))), np.zeros((4, 0)))
+        terms = terms or Terms([nothing := Fit.constant(0.0), nothing, NEVER, nothing, NEVER], np.zeros((4, 0)))
         self._jolts = terms.jolts + 0 * self.noise
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in terms.fits])
         draws[0] = 0

@@ -54,6 +54,7 @@ class Lessons:
         final, self.won = finals(usual.mean()), np.zeros(len(ended), bool)
         self.unit = self.jump or self.spread or float(np.abs(np.r_[final / 10, self.mean]).max()) or 1.0
         self.won[ended] = terminations.prizes(usual, final)
+        self.is_timid = bool(ended.any() and not (self.won.any() or ended[-SETTINGS.turn // 2 :].any()))
         self.doomed, unbroken = ended & ~self.won, (after[:-1] == before[1:]).all(axis=1)
         for _ in range(SETTINGS.doomed):
             self.doomed[:-1] |= self.doomed[1:] & unbroken
@@ -94,5 +95,7 @@ class Lessons:
         if self.jump:
             fade = max(1 - seen / SETTINGS.curious_for, 0) / (1 + len(self.rewarding) / SETTINGS.understood)
             return SETTINGS.curiosity * self.unit * fade
+        if self.spread and self.is_timid:
+            return SETTINGS.timid * self.unit * max(1 - seen / (2 * SETTINGS.curious_for), 0)
         survives = self.ended.any() and self.worths(self.mean)[0] <= 0 <= self.mean
         return 0.0 if self.spread or self.won.any() or survives else SETTINGS.curiosity * self.unit

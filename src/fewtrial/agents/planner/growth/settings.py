@@ -68,6 +68,8 @@ class Settings:
 
     # Exploring.
     curiosity: float = 0.3  # what a unit of novelty earns, in the rewards' unit
+    timid: float = 0.0
+    shift: float = 0.0
     understood: float = 200.0  # steps with a bonus, after which curiosity has halved
     curious_for: int = 10_000  # steps, over which it fades once a bonus has been seen
     guide: float = 3.0  # what being close to a bonus earns, as a share of it
