@@ -44,7 +44,9 @@ class Settings:
     patience: float = 0.5  # generations without progress, for each parameter
     trial_starts: int = 96  # half as many for a search of little effort
     first_step: float = 0.3
-    race_effort: float = 1.5  # for the first ways to a prize. Slow ones abound, and a search settles on those.
+    race_effort: float = (
+        1.5  # for the first ways to a prize. Slow ones abound, and a search settles on those.
+    )
     fresh_runs: int = 1  # an early policy may sit on a hill that only an early model had
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,

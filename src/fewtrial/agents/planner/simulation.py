@@ -88,7 +88,9 @@ class Simulation:
             frame.coverage.familiar,
             every,
         )
-        terms = terms or Terms([nothing := Fit.constant(0.0), nothing, NEVER, nothing, NEVER], np.zeros((4, 0)))
+        terms = terms or Terms(
+            [nothing := Fit.constant(0.0), nothing, NEVER, nothing, NEVER], np.zeros((4, 0))
+        )
         self._jolts = terms.jolts + 0 * self.noise
         draws = np.hstack([rng.standard_normal((MEMBERS, len(fit.terms))) @ fit.root.T for fit in terms.fits])
         draws[0] = 0

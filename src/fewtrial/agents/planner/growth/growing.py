@@ -118,8 +118,10 @@ def improved(
     search = Search(grown.pair, model, payoffs, lessons, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
     grown = Grown(payoffs, pair, blended(grown.candidate, pair.actor, share), grown.trials)
-    shifted = replace(flexible, centre=flexible.centre + flexible.scale * SETTINGS.shift * rng.standard_normal(size) * lessons.is_timid)
-    return model, grown, _exploring(policy, pair.actor, shifted) if grown.trials.wait else policy
+    if lessons.is_timid:  # feedback would undo noise on the actions, but an offset moves where it settles
+        offsets = SETTINGS.timid_offset * rng.standard_normal(size)
+        flexible = replace(flexible, centre=flexible.centre + flexible.scale * offsets)
+    return model, grown, _exploring(policy, pair.actor, flexible) if grown.trials.wait else policy
 
 
 def next_turn(task: Task, grown: Grown, policy: Policy, seen: int) -> tuple[Grown, Policy]:

@@ -20,6 +20,7 @@ class Lessons:
         for_progress: Whether that follows the change of the state, rather than the state.
         won: The steps that terminated with a prize.
         doomed: Those that failed, and the few before. A crash itself is hard to predict, but not its approach.
+        is_timid: Whether failures have ceased, and no prize is known.
         distances: From each step's end to its third nearest among a sample of states.
         rewarding: The steps with a bonus, or else the best tenth.
         guides: What each step earns beyond its reward, for being novel or for coming near a bonus.
@@ -54,7 +55,7 @@ class Lessons:
         final, self.won = finals(usual.mean()), np.zeros(len(ended), bool)
         self.unit = self.jump or self.spread or float(np.abs(np.r_[final / 10, self.mean]).max()) or 1.0
         self.won[ended] = terminations.prizes(usual, final)
-        self.is_timid = bool(ended.any() and not (self.won.any() or ended[-SETTINGS.turn // 2 :].any()))
+        self.is_timid = bool(ended.any() and not (self.won.any() or ended[-SETTINGS.interval :].any()))
         self.doomed, unbroken = ended & ~self.won, (after[:-1] == before[1:]).all(axis=1)
         for _ in range(SETTINGS.doomed):
             self.doomed[:-1] |= self.doomed[1:] & unbroken
@@ -96,6 +97,6 @@ class Lessons:
             fade = max(1 - seen / SETTINGS.curious_for, 0) / (1 + len(self.rewarding) / SETTINGS.understood)
             return SETTINGS.curiosity * self.unit * fade
         if self.spread and self.is_timid:
-            return SETTINGS.timid * self.unit * max(1 - seen / (2 * SETTINGS.curious_for), 0)
+            return SETTINGS.timid_curiosity * self.unit * max(1 - seen / (2 * SETTINGS.curious_for), 0)
         survives = self.ended.any() and self.worths(self.mean)[0] <= 0 <= self.mean
         return 0.0 if self.spread or self.won.any() or survives else SETTINGS.curiosity * self.unit

@@ -68,12 +68,13 @@ class Settings:
 
     # Exploring.
     curiosity: float = 0.3  # what a unit of novelty earns, in the rewards' unit
-    timid: float = 0.0
-    shift: float = 0.0
     understood: float = 200.0  # steps with a bonus, after which curiosity has halved
     curious_for: int = 10_000  # steps, over which it fades once a bonus has been seen
     guide: float = 3.0  # what being close to a bonus earns, as a share of it
     guided: float = 1000.0  # steps with a bonus, after which that has halved
+    # A policy that has only just learned not to fail stops at the edge of its data, and stays there. Then
+    timid_curiosity: float = 0.06  # novelty earns this much, fading over twice `curious_for`,
+    timid_offset: float = 0.3  # and the explorer's readings are off by about this much, in standard units
     noise: tuple[float, float] = (0.1, 0.5)  # each interval has a level in between
 
     # Keeping a good policy.
