@@ -75,11 +75,7 @@ def _planner(agent: Planner, name: str) -> Part:
     statements, shift = Statements(program, name), (origin - centre) / scale
     tables = {"origin": origin, "gain": 1 / scale, "weights": weights.astype(float), **statements.tables}
     if network := best.kind == "network":
-        first, later = np.split(best.networks[1:, 0], [policy.UNITS * (1 + best.inputs)])
-        tables |= {
-            "weights": first.reshape(policy.UNITS, -1).copy(),
-            "later": later.reshape(-1, 1 + policy.UNITS),
-        }
+        tables["weights"], tables["later"] = best.layers(0)
     if program.start or program.before or program.after:
         tables["shift"] = shift
     else:

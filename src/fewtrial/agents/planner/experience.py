@@ -6,7 +6,7 @@ import numpy as np
 
 from fewtrial.agents.base import Agent
 from fewtrial.agents.hindsight import Steps
-from fewtrial.agents.planner.outcomes import widest_gap
+from fewtrial.agents.planner.outcomes import bonus_steps
 from fewtrial.kernels import agent as core
 from fewtrial.kernels.compiler.jit import Array, specialise
 from fewtrial.kernels.planner.agent import FEATURES, FIRST, REWARD, TERMINATED
@@ -60,12 +60,11 @@ class Experience(NamedTuple):
 
     def kept(self, most: int, stretch: int, seed: Any) -> Array:
         """Which transitions to keep, at most `most`. Starts, terminations, bonuses and rare states go last."""
-        edge, jump = widest_gap(self.rewards[~self.terminated]) if not self.terminated.all() else (0, 0)
         return varied(
             self.features,
             most,
             stretch,
-            (self.first, self.terminated, (self.rewards > edge) & (jump > 0)),
+            (self.first, self.terminated, bonus_steps(self.rewards, self.terminated)),
             seed,
             1 + np.flatnonzero(~self.continues()),
         )

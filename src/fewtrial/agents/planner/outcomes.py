@@ -82,6 +82,12 @@ def widest_gap(rewards: Array) -> tuple[float, float]:
     return edge, float(np.ptp(levels) if len(levels) <= FEW_LEVELS and edge == levels[0] else gaps.max())
 
 
+def bonus_steps(rewards: Array, ended: Array) -> Array:
+    """Which steps earned a bonus."""
+    edge, jump = widest_gap(rewards[~ended]) if not ended.all() else (0.0, 0.0)
+    return (rewards > edge) & ~ended & (jump > 0)
+
+
 def _deciding(z: Array, rewarding: Array) -> list[int]:
     """The few columns whose ranges in the rewarding rows rule out most of the other rows."""
     outside = (z < z[rewarding].min(axis=0) - 0.1) | (z > z[rewarding].max(axis=0) + 0.1)

@@ -67,6 +67,11 @@ class Policy:
             networks=self.networks[:, which],
         )
 
+    def layers(self, variant: int) -> tuple[Array, Array]:
+        """Of a variant's network, one row [bias, weights] for each unit: the first layer's, and the later ones'."""
+        first, later = np.split(self.networks[1:, variant], [UNITS * (1 + self.inputs)])
+        return first.reshape(UNITS, -1).copy(), later.reshape(-1, 1 + UNITS)
+
     def with_gated(self, parameters: Array) -> "Policy":
         """The first variant with each row of `parameters` as its gated law."""
         return replace(self.variants([0] * len(parameters)), gated=parameters.T)

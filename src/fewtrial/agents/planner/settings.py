@@ -9,13 +9,8 @@ class Settings:
     task_rows: int = 3072  # to fit rewards to; more only cost time
     horizon_paces: float = 14.0  # a manoeuvre takes about this many crossings of a state's range
     longest_horizons: tuple[int, int] = (200, 2000)  # the range of that, in steps
-    angle_looks: tuple[int, ...] = (
-        150,
-        400,
-        900,
-        2000,
-        3000,
-    )  # steps at which to look for angles that do not wrap
+    # Steps at which to look for angles that do not wrap.
+    angle_looks: tuple[int, ...] = (150, 400, 900, 2000, 3000)
     angles_until: int = 3000  # after which a policy is too good to be given up for a new angle
     rare_bonus: float = 0.2  # of the steps. While it is rarer, a guide leads towards it.
     calm: float = 0.2  # the weight in that of the columns that do not decide the bonus
@@ -31,9 +26,8 @@ class Settings:
     decay: float = 1e-4  # against large parameters
     start_kinds: tuple[str, ...] = ("real", "real", "rewarding", "visited", "mixed", "mixed")
     jitter: float = 0.05  # of real starts
-    unseen_starts: float = (
-        0.5  # more of it, divided by their number: a few say little of where the next will be
-    )
+    # More of it, divided by their number: a few say little of where the next will be.
+    unseen_starts: float = 0.5
     # With perfect sensors a search would raise its gains to the edge of stability, where the real plant chatters.
     least_noise: float = 0.01
 
@@ -51,9 +45,8 @@ class Settings:
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,
     clear_until: int = 2000  # up to so many steps
-    setback: float = (
-        0.3  # of the range of all returns. An explorer that loses this much does not become the best.
-    )
+    # An explorer that loses this share of the range of all returns does not become the best.
+    setback: float = 0.3
 
     # The regulator's objective.
     travel: float = 0.02  # twice the actuator's travel must buy 1.4% less error
@@ -69,9 +62,8 @@ class Settings:
     # A changed plant.
     known_steps: int = 250  # before which a model is too young for its errors to mean that
     steps_per_term: int = 15  # the same for a nonlinear one, whose many terms fit its own steps too well
-    revisit: float = (
-        0.4  # standard units from a known state, within which a nonlinear model should still hold
-    )
+    # Within so many standard units of a known state, a nonlinear model should still hold.
+    revisit: float = 0.4
     surprise: float = 3.0  # times the error that four in five known steps stay below
     surprising_share: float = 0.25  # of the steps, that may be surprises
     surprises: float = 15.0  # beyond that share, besides one for each step of dead time

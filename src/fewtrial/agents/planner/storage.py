@@ -127,10 +127,8 @@ class Keeper(Agent):
         self._enlarge(len(stored["transitions"]))
 
     def _enlarge(self, capacity: int) -> None:
-        table = self.state.transitions
-        self._replace_state(
-            self.state._replace(transitions=np.pad(table, ((0, capacity - len(table)), (0, 0))))
-        )
+        if more := capacity - len(table := self.state.transitions):
+            self._replace_state(self.state._replace(transitions=np.pad(table, ((0, more), (0, 0)))))
 
     @classmethod
     def _built(cls, *both_spaces: Any, **options: Any) -> Self:

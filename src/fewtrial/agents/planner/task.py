@@ -147,8 +147,7 @@ class Task:
 
     @cached_property
     def _has_bonus(self) -> Array:
-        edge, jump = outcomes.widest_gap(self.rewards[~self.experience.terminated])
-        return (self.rewards > edge) & ~self.experience.terminated & (jump > 0)
+        return outcomes.bonus_steps(self.rewards, self.experience.terminated)
 
     @property
     def bonuses(self) -> int:
@@ -193,11 +192,14 @@ class Task:
             self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
         )
 
-    def failed_within(self, steps: int) -> bool:
-        """Did one of the last so many steps end an episode, and not with a prize?"""
+    def prizes_within(self, steps: int) -> Array:
+        """For each termination among the last so many steps, whether it was a prize."""
         ended = self.experience.terminated
         won = terminations.prizes(self.rewards[~ended], self.final_rewards)
-        return not won[len(won) - ended[-steps:].sum() :].all()
+        return won[len(won) - ended[-steps:].sum() :]
+
+    def failed_within(self, steps: int) -> bool:
+        return not self.prizes_within(steps).all()
 
     def discounted_finals(self, lasting: float, usual: float) -> Array:
         """The same under a discount that lasts so many steps, where carrying on earns this much a step."""

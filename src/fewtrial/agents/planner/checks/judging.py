@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 def judge(agent: "Planner", grown: Grown | None) -> Verdict:
     case = Case(agent)
     aim, terminates = case.task.aim, case.task.experience.terminated.any()
-    is_loop = aim.track or (aim.goal and not terminates and OperatingPoint(case.task).targets)
     if grown:
         check_grown(case, grown)
+    elif aim.track or (aim.goal and not terminates and OperatingPoint(case.task).targets):
+        check_loop(case)
     else:
-        (check_loop if is_loop else check_rewards)(case)
+        check_rewards(case)
     return Verdict(
         not case.reasons, case.reasons, case.findings, case.covered, tuple(case.errors), agent.steps
     )

@@ -118,9 +118,6 @@ def improved(
     search = Search(grown.pair, model, payoffs, lessons, task.aim.smoothness, rng)
     pair = search.improved(max(round(SETTINGS.policy_updates * updates), 1))
     grown = Grown(payoffs, pair, blended(grown.candidate, pair.actor, share), grown.trials)
-    if lessons.is_timid:  # feedback would undo noise on the actions, but an offset moves where it settles
-        offsets = SETTINGS.timid_offset * rng.standard_normal(size)
-        flexible = replace(flexible, centre=flexible.centre + flexible.scale * offsets)
     return model, grown, _exploring(policy, pair.actor, flexible) if grown.trials.wait else policy
 
 
@@ -137,8 +134,8 @@ def next_turn(task: Task, grown: Grown, policy: Policy, seen: int) -> tuple[Grow
 def _promoted(policy: Policy) -> Policy:
     """The exploring network as the best. The gated law, and the further inputs that only it had, can go."""
     features, codes = policy.scaling.shape[1], len(policy.bends)
-    first, later = np.split(policy.networks[1:, EXPLORER], [UNITS * (1 + policy.inputs)])
-    column = np.r_[UNITS, first.reshape(UNITS, -1)[:, : 1 + features].ravel(), later]
+    first, later = policy.layers(EXPLORER)
+    column = np.r_[UNITS, first[:, : 1 + features].ravel(), later.ravel()]
     bare = Wiring(policy.scaling, codes).policy("network", 2, np.zeros((2, parameter_count(features, codes))))
     return replace(bare, networks=np.c_[column, column])
 

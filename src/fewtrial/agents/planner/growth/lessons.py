@@ -20,7 +20,6 @@ class Lessons:
         for_progress: Whether that follows the change of the state, rather than the state.
         won: The steps that terminated with a prize.
         doomed: Those that failed, and the few before. A crash itself is hard to predict, but not its approach.
-        is_timid: Whether failures have ceased, and no prize is known.
         distances: From each step's end to its third nearest among a sample of states.
         rewarding: The steps with a bonus, or else the best tenth.
         guides: What each step earns beyond its reward, for being novel or for coming near a bonus.
@@ -38,8 +37,8 @@ class Lessons:
     ) -> None:
         self.before, self.codes, self.after = before, _, after = steps
         self.ended, self.discount, self._finals, usual = ended, discount, finals, rewards[~ended]
-        levels, (edge, self.jump) = np.unique(usual), outcomes.widest_gap(usual)
-        self.bonus = (rewards > edge) * float(self.jump > 0) * ~ended
+        levels, self.jump = np.unique(usual), outcomes.widest_gap(usual)[1]
+        self.bonus = outcomes.bonus_steps(rewards, ended).astype(float)
         if 1 < len(levels) <= outcomes.FEW_LEVELS:
             self.jump = float(np.ptp(usual))
             self.bonus = (rewards - levels[0]) / self.jump * ~ended
@@ -55,7 +54,6 @@ class Lessons:
         final, self.won = finals(usual.mean()), np.zeros(len(ended), bool)
         self.unit = self.jump or self.spread or float(np.abs(np.r_[final / 10, self.mean]).max()) or 1.0
         self.won[ended] = terminations.prizes(usual, final)
-        self.is_timid = bool(ended.any() and not (self.won.any() or ended[-SETTINGS.interval :].any()))
         self.doomed, unbroken = ended & ~self.won, (after[:-1] == before[1:]).all(axis=1)
         for _ in range(SETTINGS.doomed):
             self.doomed[:-1] |= self.doomed[1:] & unbroken
@@ -92,11 +90,15 @@ class Lessons:
         return bool(misses[0] < misses[1])
 
     def _curiosity(self, seen: int) -> float:
-        """It lasts while nothing has been found, and then until a bonus has come often enough to be understood."""
+        """It lasts while nothing has been found, and then until a bonus has come often enough to be understood.
+
+        Among smooth rewards there is a little, once failures have ceased and until there is a prize.
+        """
         if self.jump:
             fade = max(1 - seen / SETTINGS.curious_for, 0) / (1 + len(self.rewarding) / SETTINGS.understood)
             return SETTINGS.curiosity * self.unit * fade
-        if self.spread and self.is_timid:
-            return SETTINGS.timid_curiosity * self.unit * max(1 - seen / (2 * SETTINGS.curious_for), 0)
+        ceased = self.ended.any() and not self.ended[-SETTINGS.interval :].any()
+        if self.spread and ceased and not self.won.any():
+            return SETTINGS.timid_curiosity * self.unit * max(1 - seen / SETTINGS.timid_for, 0)
         survives = self.ended.any() and self.worths(self.mean)[0] <= 0 <= self.mean
         return 0.0 if self.spread or self.won.any() or survives else SETTINGS.curiosity * self.unit

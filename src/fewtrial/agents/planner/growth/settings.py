@@ -9,9 +9,8 @@ class Settings:
     earliest: int = 1000  # steps, if networks predict better than the equations
     latest: tuple[int, int] = (2000, 7500)  # and even if they do not; the second for a small gated law
     small_law: int = 60  # parameters
-    large_law: int = (
-        300  # beyond which evolution is so slow that the Planner grows in any case, in half the time
-    )
+    # Beyond these, evolution is so slow that the Planner grows in any case, in half the time.
+    large_law: int = 300
     sound: float = 0.4  # the error of equations that such a law can rely on, as a share of the motion
     reward_misfit: float = 0.25  # of the rewards' spread, beyond which their equation misleads a search
     shortfall: float = 0.45  # of the way from the first rewards to the best, that the latest still lack
@@ -51,9 +50,8 @@ class Settings:
     critic_units: int = 64
     critic_rate: float = 5e-3
     critic_decay: float = 0.1
-    huber: float = (
-        0.05  # of the returns' size, beyond which a miss counts no more. Crashes would drown the rest.
-    )
+    # Crashes would drown the other returns. So a miss counts no more beyond this share of their size.
+    huber: float = 0.05
     twins: float = 5.0  # how much more a miss in the difference between twin runs counts
     apart: float = 0.1  # their starts, in standard units
     following: float = 0.2  # of the way that the critic's slow copy moves at each update
@@ -72,9 +70,9 @@ class Settings:
     curious_for: int = 10_000  # steps, over which it fades once a bonus has been seen
     guide: float = 3.0  # what being close to a bonus earns, as a share of it
     guided: float = 1000.0  # steps with a bonus, after which that has halved
-    # A policy that has only just learned not to fail stops at the edge of its data, and stays there. Then
-    timid_curiosity: float = 0.06  # novelty earns this much, fading over twice `curious_for`,
-    timid_offset: float = 0.3  # and the explorer's readings are off by about this much, in standard units
+    # The same as `curiosity`, for a policy that has just learned not to fail. It stops at the edge of its data.
+    timid_curiosity: float = 0.06
+    timid_for: int = 20_000  # steps, over which that fades
     noise: tuple[float, float] = (0.1, 0.5)  # each interval has a level in between
 
     # Keeping a good policy.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewtrial.agents.planner import outcomes, terminations
+from fewtrial.agents.planner import outcomes
 from fewtrial.agents.planner.growth.settings import SETTINGS
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.task import Task
@@ -75,10 +75,8 @@ def falls_short(task: Task) -> bool:
     if not task.has_something_to_seek:
         return not task.rewards_actions
     ended, recent = task.experience.terminated, slice(-SETTINGS.turn, None)
-    usual = task.rewards[~ended]
-    won = terminations.prizes(usual, task.final_rewards)
-    lately = won[len(won) - ended[recent].sum() :]
-    if won.any():
+    usual, lately = task.rewards[~ended], task.prizes_within(SETTINGS.turn)
+    if task.prizes_within(len(ended)).any():
         return not lately.any() or lately.mean() < 0.5
     # However long it lasts, a plant that has failed twice running may be about to again.
     ends = np.flatnonzero(np.r_[task.experience.first[1:], ended[-1]])[-3:]
