@@ -3,7 +3,7 @@
 python -m benchmarks.contact_costs [--rows ROW ...] [--first-seed N] [--seeds N]
 
 The lander needs Box2D, and is scored as the discrete one is in `control`.
-The largest plant has one seed, and needs the cross compiler and QEMU.
+The largest plant has one seed, and needs the cross compiler and QEMU. "long" trains one lander for 100,000 steps.
 """
 
 import resource
@@ -33,6 +33,10 @@ def to_land(name, seed):
     return (point["steps"], point["cpu_seconds"]) if point else (np.inf, np.inf)
 
 
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+
 def largest(seed):
     agent = ft.Planner(Stops.observation_space, Stops.action_space, seed=seed)
     rows.print_header("Steps", "CPU s for these", "Return", "Policy")
@@ -45,17 +49,28 @@ def largest(seed):
     with tempfile.TemporaryDirectory() as folder:
         run = run_on_chip(ft.export_c(agent, Path(folder, "stops.h"), force=True), [observation], 6)
     rows.print_header("act, µs", "Cortex-M4F instructions", "Flash, B", "RAM, B", "Peak MB")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    rows.print_row(1000 * acting, f"{run.instructions.max():,}", f"{run.flash:,}", run.ram, peak)
+    rows.print_row(1000 * acting, f"{run.instructions.max():,}", f"{run.flash:,}", run.ram, peak_megabytes())
+
+
+def long_run(seed):
+    env = gym.make(LANDERS[1])
+    agent = ft.Planner(env.observation_space, env.action_space, seed=seed)
+    rows.print_header("Steps", "CPU s for these", "Return", "Peak MB")
+    for stage in range(5):
+        with (clock := rows.Clock()).running():
+            ft.train(agent, env, 20_000, seed=seed + stage)
+        rows.print_row(agent.steps, clock.seconds, ft.evaluate(agent, env, 20).mean, peak_megabytes())
 
 
 def main():
-    arguments = rows.parse(rows.parser(__doc__, seeds=5), [LANDER, "largest"])
+    arguments = rows.parse(rows.parser(__doc__, seeds=5), [LANDER, "largest", "long"])
     warnings.simplefilter("ignore")
     rows.print_header("Task", "Steps", "CPU s")
     for name in arguments.rows:
         if name == "largest":
             largest(arguments.first_seed)
+        elif name == "long":
+            long_run(arguments.first_seed)
         else:
             rows.print_row(name, *np.transpose([to_land(name, seed) for seed in arguments.seeds]))
 

@@ -11,8 +11,10 @@ import pytest
 
 import fewtrial as ft
 from benchmarks.chip_builds import CROSS_TOOLS, HostController, run_on_chip
+from fewtrial.agents.planner.growth.lessons import Lessons
 from fewtrial.agents.planner.growth.settings import SETTINGS
 from fewtrial.agents.planner.growth.trials import falls_short, mean_return
+from fewtrial.models.flexible import Steps
 from tests.test_export import agreement
 from tests.toys import make, own_loop, saved_state, seeded
 
@@ -175,3 +177,15 @@ def test_a_plant_that_equations_serve_grows_nothing():
     with mock.patch.multiple(SETTINGS, **vars(type(SETTINGS)())):
         ft.train(agent := make(ft.Planner, env), env, 1300, seed=0)
     assert agent.model().flexible is None and agent.best_policy.kind == "gated"
+
+
+@pytest.mark.parametrize(
+    ("row", "final", "curious"), [(300, -100, True), (990, -100, False), (300, 100, False)]
+)
+def test_novelty_pays_once_failures_have_ceased_and_no_prize_is_known(row, final, curious):
+    rng = np.random.default_rng(0)
+    z, rewards, ended = rng.normal(size=(1001, 2)), rng.normal(-1, 1, 1000), np.arange(1000) == row
+    steps = Steps(z[:-1], np.zeros((1000, 1)), z[1:])
+    guides = Lessons(steps, rewards, ended, lambda _: np.array([final]), 0.99, 1000, rng).guides
+    far = np.linalg.norm(z[1:], axis=1) > 2.5
+    assert guides[far].mean() > 0.05 if curious else not guides.any()

@@ -1,10 +1,14 @@
 """Episodes that end in the ways that people write them, with no option to say which."""
 
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import fewtrial as ft
+from fewtrial.agents.planner.objective import Objective
+from fewtrial.kernels.planner.policy import parameter_count
 from tests.toys import make
 
 
@@ -50,3 +54,28 @@ def test_each_is_understood(name):
     score = ft.evaluate(agent, Slider(rule), 5)
     assert score.mean > least
     assert "penalty" not in name or score.lengths.min() == 40
+
+
+def test_a_boundary_is_doubted_only_long_after_a_few_failures():
+    def doubts(failures):
+        left, found, fearless = [failures], [], Objective.fearless
+
+        def rule(x, t):
+            left[0] -= (failed := bool(x > 0.3 and left[0] > 0))
+            return -50.0 if failed else -abs(x - 0.8), failed, t >= 40
+
+        def spy(objective):
+            found.append((objective, fearless(objective), agent.steps))
+            return found[-1][1]
+
+        with mock.patch.object(Objective, "fearless", spy):
+            ft.train(agent := make(ft.Planner, Slider), Slider(rule), 1200, seed=0)
+        return found, np.cumsum(agent.lengths)[agent.terminations]
+
+    found, failures = doubts(1)
+    objective, twin, steps = found[0]
+    assert steps > 1.5 * failures[-1]
+    laws = 3 * np.random.default_rng(0).normal(size=(20, parameter_count(1, 1)))
+    assert all(map(twin.never_fails, laws)) and not all(map(objective.never_fails, laws))
+    found, failures = doubts(6)
+    assert len(failures) == 6 and not found
