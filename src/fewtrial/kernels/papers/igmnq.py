@@ -42,7 +42,7 @@ NUMBERS = [
     "replay",
     "interval",
 ]
-SETTINGS = np.dtype([(name, "f8") for name in [*NUMBERS, "sarsa"]])
+SETTINGS = np.dtype([(name, "f8") for name in [*NUMBERS, "sarsa", "rests"]])
 
 
 class Values(NamedTuple):
@@ -163,13 +163,23 @@ def _target(m: Values, step: Array, last: bool, V: float, G: float) -> tuple[int
     return _address(m, x, action, a), V, G
 
 
+@inline_kernel
+def _is_flawless(m: Values) -> bool:
+    """Did every waiting step earn the best reward that is known, and none terminate?"""
+    flawless = m.rewards[0] < m.rewards[1]
+    for t in range(m.counts[SEEN] - m.counts[WAITING], m.counts[SEEN]):
+        step = m.steps[t % RING]
+        flawless &= step[REWARD] == m.rewards[1] and step[ENDING] != TERMINATED
+    return flawless
+
+
 @kernel
 def back_up(m: Values) -> None:
     """Learn the waiting steps from last to first, and then random stretches of old ones in the same way.
 
     Python calls this when `learn` asks. Called from there, it would be compiled anew into every loop.
     """
-    seen, length = m.counts[SEEN], m.counts[WAITING]
+    seen, length = m.counts[SEEN], 0 if m.settings[0].rests and _is_flawless(m) else m.counts[WAITING]
     stop, kept = seen, min(seen, RING)
     to_replay = int(length * m.settings[0].replay / (1.0 + seen / REPLAY_STEPS))
     while length:
