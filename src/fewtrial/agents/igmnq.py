@@ -122,7 +122,11 @@ class IGMNQ(Agent):
         total = whole("max_components", options["max_components"], count)
         mixture_state.check_size(columns, total // count, count)
         empty = mixture_state.allocate(columns, total // count, **_PRESETS[options["preset"]])
-        settings = (*(options[name] for name in igmnq.NUMBERS), options["rule"] == "sarsa", options["preset"] == "default")
+        settings = (
+            *(options[name] for name in igmnq.NUMBERS),
+            options["rule"] == "sarsa",
+            options["preset"] == "default",
+        )
         return igmnq.Values(
             choices=choices,
             mixtures=mixture_state.stack([empty] * count),

@@ -10,13 +10,14 @@ from fewtrial.agents.memory import Reservoir
 from fewtrial.agents.planner import gated
 from fewtrial.agents.planner.checks.judging import judge
 from fewtrial.agents.planner.evidence import ControlEvidence, gathered
-from fewtrial.agents.planner.learner import Learner
+from fewtrial.agents.planner.learner import NO_REWARD_FUNCTION, Learner
 from fewtrial.agents.planner.loops.linearisation import open_loop
 from fewtrial.agents.planner.loops.margins import Margins
 from fewtrial.agents.planner.policy import Policy
 from fewtrial.agents.planner.settings import SETTINGS
 from fewtrial.agents.planner.task import Task
 from fewtrial.agents.planner.verdict import Verdict
+from fewtrial.archive import PathLike
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.kernels.planner import agent as planner
 from fewtrial.kernels.planner.agent import IMPROVED_AT, SEEN
@@ -110,10 +111,26 @@ class Planner(Learner):
         """Whether the best policy can be relied on, by the models that the data leaves plausible and by the trials."""
         kept = self._saved.verdict
         if kept is None or kept.steps != self.steps:
+            if not self.has_policy:
+                untrained = f"The policy has never been improved in its {self.steps} steps. Train it further."
+                return Verdict.unjudged(untrained, self.steps)
+            if self._lacks_reward:
+                return Verdict.unjudged(NO_REWARD_FUNCTION, self.steps)
             with one_thread():
-                kept = judge(self, self._saved.grown) if self.has_policy else Verdict.untrained(self.steps)
+                kept = judge(self, self._saved.grown)
             self._saved = self._saved._replace(verdict=kept)
         return kept
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, from which `ft.load` resumes bit for bit.
+
+        It cannot hold a reward function, so it holds the verdict that depends on one.
+        """
+        try:
+            if self._aim.reward:
+                self.verdict()
+        finally:
+            super().save(path)
 
     def margins(self) -> Margins:
         """How far the plant may be from the model at the operating point, before the loop becomes unstable."""

@@ -5,6 +5,7 @@ import numpy as np
 from fewtrial.agents.planner.experience import Experience
 from fewtrial.kernels.compiler.jit import Array
 from fewtrial.models.angles import wrapped
+from fewtrial.models.coordinates import Coordinates
 
 _WAVES = (0.3, 0.6, 1.6)  # to a turn: those that an angle's single wave must fit better than
 _GAIN = 0.65  # the share of a column's misfit that a better fit leaves at most
@@ -36,8 +37,11 @@ def turning(experience: Experience, codes: Array, columns: list[int]) -> list[in
         return []
     z = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-300)
     targets = np.c_[changes, np.where(experience.terminated, 0, experience.rewards)[rows]]
-    # Only a position can be an angle, and a position has a velocity.
-    positions = [j for j in columns if np.abs(changes[:, j] @ z).max() > 0.85 * len(z) * changes[:, j].std()]
+    # Only a position can be an angle, and a position has a velocity. A sine is none, though it drives a velocity.
+    rates = np.delete(z, np.flatnonzero(Coordinates.fit(experience.features[rows], []).in_angle), axis=1)
+    positions = [
+        j for j in columns if np.abs(changes[:, j] @ rates).max() > 0.85 * len(z) * changes[:, j].std()
+    ]
 
     def misfits(j: int, wave: float, joint: int | None, *more: Array) -> Array:
         others, phases = np.c_[np.ones(len(z)), np.delete(z, j, axis=1)], [wave * levels[:, [j]]]

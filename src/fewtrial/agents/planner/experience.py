@@ -92,9 +92,11 @@ def recorded_table(
         require_finite(names, np.abs(part).max(axis=0, initial=0))
         parts.append(np.clip(part, -core.LARGEST, core.LARGEST, order="C"))
     terminated = numbers(terminated, (rows,), "terminated") != 0
-    first = np.r_[True, terminated | (numbers(truncated, (rows,), "truncated") != 0)][:rows]
+    last = terminated | (numbers(truncated, (rows,), "truncated") != 0)
+    first, endings = np.r_[True, last][:rows], np.where(terminated, 1.0, -1.0) * last
+    endings[last] *= np.diff(np.flatnonzero(last), prepend=-1)  # the episodes' lengths
     agent.survey(Steps(parts[0], parts[1], parts[3][:, 0], parts[2], terminated))
     before, after = np.zeros((2, rows, agent.layout.feature_size))
     replay = specialise(core.replay, **(agent.memory or agent._default_history).kernels)
     replay(agent.layout.state, np.zeros(agent.layout.past_size), *parts[:3], first, before, after)
-    return np.column_stack([parts[3], terminated, first, before, parts[1], after])
+    return np.column_stack([parts[3], endings, first, before, parts[1], after])

@@ -150,6 +150,8 @@ class Improvement:
         excitation = Excitation(exploration.fading(self._stage.age, codes.categorical))
         if codes.categorical and not task.has_something_to_seek:  # random choices undo a way to novel states
             excitation = Excitation(excitation.actions / 2)
+        if codes.categorical and np.isfinite(task.limits).any():  # no guard could hold a random choice back
+            excitation = Excitation(0.0)
         if self._continuous and not task.model.dynamics.used_taps:  # slow levels find what brief noise cannot
             excitation = Excitation(1.0, (), exploration.longest_hold(self._stage.age))
         guard = Regulator(OperatingPoint(task)) if self._limited else None

@@ -29,6 +29,8 @@ from fewtrial.options import one_of, real
 from fewtrial.signals import Signals
 from fewtrial.threads import one_thread
 
+NO_REWARD_FUNCTION = "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
+
 
 class Learner(Grower):
     def __init__(
@@ -145,6 +147,11 @@ class Learner(Grower):
         """Of a gated law on the features."""
         return parameter_count(self.layout.feature_size, self._codes.size)
 
+    @property
+    def _lacks_reward(self) -> bool:
+        """A file cannot hold the user's function."""
+        return bool(self.notes.get("reward_function")) and self._aim.reward is None
+
     def _on_safe_action(self) -> None:
         if self._limited and not self.has_policy:
             policy, kept = (
@@ -159,10 +166,8 @@ class Learner(Grower):
 
     def _improve(self, effort: float | None, model: Model | None = None) -> None:
         """Without an `effort`, this is a scheduled improvement."""
-        if self.notes.get("reward_function") and self._aim.reward is None:
-            raise ValueError(
-                "This Planner was built with a reward function; load it with ft.load(path, reward=...)"
-            )
+        if self._lacks_reward:
+            raise ValueError(NO_REWARD_FUNCTION)
         counts, rng = self.state.counts, self._rng()
         seen, new = int(counts[SEEN]), int(counts[SEEN] - counts[IMPROVED_AT])
         with one_thread():

@@ -133,6 +133,10 @@ class Objective:
         packed = np.tile(starts.reshape(-1, together, starts.shape[1]).transpose(0, 2, 1), RIVALS)
         return self(lanes, packed, draws[: len(packed)]).reshape(RIVALS, together).mean(axis=1)[: len(laws)]
 
+    def from_real_starts(self, laws: Array) -> Array:
+        """The scores of up to RIVALS laws, from such starts alone as the plant has had."""
+        return self.compare(laws, self._pool[0], self.draw(_POOL)[1])
+
     def never_fails(self, law: Array) -> bool:
         """Does this law last the whole horizon from real starts?"""
         starts = self._pool[0, : 2 * LANES].reshape(2, LANES, -1).transpose(0, 2, 1)

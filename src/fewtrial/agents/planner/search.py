@@ -28,16 +28,15 @@ def improved(
         return best, search(objective.curious(), explorer, effort / 4, rng)
     if objective.is_race and not stage.wary:
         effort *= SETTINGS.race_effort
-    if stage.wary and not (stage.setback or (objective.can_fail and stage.failed)):
-        best = (best, explorer)[_judge(objective, [best, explorer], 1).argmax()]
+    did_well = not (stage.setback or (objective.can_fail and stage.failed))
+    if stage.wary and did_well and _lead(objective, best, explorer) > 0:
+        best = explorer
     found = search(_for_exploring(objective, task, stage, rng), best, effort, rng)
     if stage.wary and found.any() and task.model.codes.categories.max() > 2:
         rivals = [found, *(_with_middle_choice(found, task.model.codes, rng) for _ in range(RIVALS - 1))]
         found = rivals[_judge(objective, rivals, effort).argmax()]
     proven = stage.age > SETTINGS.clear_until or (objective.can_fail and not stage.failed)
-    if not stage.wary or (
-        not proven and np.diff(_judge(objective, [best, found], 1))[0] > SETTINGS.clear_gain
-    ):
+    if not stage.wary or (not proven and _lead(objective, best, found) > SETTINGS.clear_gain):
         best = found
     if (
         0 < task.bonuses < SETTINGS.few_bonuses
@@ -93,6 +92,14 @@ def _with_middle_choice(law: Array, codes: ActionCodes, rng: np.random.Generator
 def _judge(objective: Objective, policies: list[Array], effort: float) -> Array:
     """Scores on starts that no search has seen."""
     return objective.compare(np.array(policies), *objective.draw(2 * _trial_starts(effort)))
+
+
+def _lead(objective: Objective, best: Array, rival: Array) -> float:
+    """The rival's. A race is won or lost by a swing that the model may just miss, so there a lead must be clear."""
+    lead = float(np.diff(_judge(objective, [best, rival], 1))[0])
+    if lead <= 0 or not objective.is_race:
+        return lead
+    return min(lead, np.diff(objective.from_real_starts(np.array([best, rival])))[0]) - SETTINGS.race_lead
 
 
 def _trial_starts(effort: float) -> int:

@@ -45,6 +45,7 @@ class Settings:
     wary_from: int = 500  # steps, after which a new policy is tried on the plant before it counts as the best
     clear_gain: float = 0.2  # in the score, for which even a wary agent takes an untried policy as its best,
     clear_until: int = 2000  # up to so many steps
+    race_lead: float = 0.02  # in the score, that a new way to a prize must gain, from real starts too
     # An explorer that loses this share of the range of all returns does not become the best.
     setback: float = 0.3
 

@@ -79,7 +79,7 @@ def worths(
         return np.full(len(final), richest)
     punished = (final < low) | (declared == "failure")
     if 2 * punished.sum() > np.sum(final <= high):  # those that just fail to stand out are of the same kind
-        punished |= final <= high
+        punished |= (final <= high) & (final <= final[punished].max() + spread)
     else:
         punished &= final < low - spread / 2
     failures = np.clip(np.minimum(final, -spread), harshest, mildest)

@@ -25,15 +25,8 @@ class Verdict:
     steps: int
 
     @classmethod
-    def untrained(cls, steps: int) -> "Verdict":
-        return cls(
-            False,
-            [f"The policy has never been improved in its {steps} steps. Train it further."],
-            [],
-            False,
-            (),
-            steps,
-        )
+    def unjudged(cls, reason: str, steps: int) -> "Verdict":
+        return cls(False, [reason], [], False, (), steps)
 
     def __bool__(self) -> bool:
         return self.ok

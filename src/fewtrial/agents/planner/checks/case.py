@@ -58,6 +58,25 @@ class Case:
             -3:
         ]
 
+    @property
+    def late_steps(self) -> int:
+        """Since the first of those began."""
+        return int(self.agent.lengths[self.late_trials].sum()) + self.open_steps
+
+
+def check_goal_covered(case: Case) -> None:
+    task = case.task
+    if task.aim.goal and (distances := task.distances(task.states)).min() > 0.5:
+        place, columns = (
+            case.model.observations(task.states[distances.argmin()]),
+            case.model.signals.observations,
+        )
+        case.covered, named = False, ", ".join(f"{columns[j].name}={place[j]:.4g}" for j in task.aim.targets)
+        case.reasons.append(
+            f"The goal lies outside what the logs cover, so the model must guess. They come nearest at {named}. "
+            "Record the plant nearer to it."
+        )
+
 
 def check_model(case: Case, pace: float, watched: list[int]) -> None:
     """Does it predict these channels as far ahead as the controller has to look?"""
@@ -95,8 +114,12 @@ def check_calm(case: Case, codes: Array) -> None:
 
 
 def check_no_failures(case: Case) -> bool:
-    late = case.late_trials
-    failed = bool(len(late) and case.agent.terminations[late].all())
+    late, lengths, task = case.late_trials, case.agent.lengths, case.task
+    timed_out = task.aim.termination == "time limit" or (
+        np.all(lengths[late] == lengths.max(initial=0))
+        and not task.experience.terminated[-case.late_steps :].any()
+    )
+    failed = bool(len(late) and case.agent.terminations[late].all() and not timed_out)
     if failed:
         case.reasons.append(
             f"On the plant, the last {len(late)} of the trials ended in failure. Declare the limits that were "

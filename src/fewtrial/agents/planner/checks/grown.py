@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewtrial.agents.planner.checks.case import Case, check_calm
+from fewtrial.agents.planner.checks.case import Case, check_calm, check_goal_covered
 from fewtrial.agents.planner.growth.growing import Grown
 from fewtrial.agents.planner.rehearsal import rehearsed
 from fewtrial.agents.planner.settings import SETTINGS
@@ -18,12 +18,13 @@ def check_grown(case: Case, grown: Grown) -> None:
         )
     else:
         case.findings.append("The model predicts held-out data a step ahead.")
+    check_goal_covered(case)
     if grown.trials.falls_short:
         case.reasons.append(
             "In its trials on the plant, the policy still failed, or earned far less than some steps have shown to "
             "be possible. Train further."
         )
-    else:
+    elif case.covered:
         case.findings.append(
             "Its trials on the plant went well. It is untested from other starts than theirs."
         )

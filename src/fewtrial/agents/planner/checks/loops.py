@@ -4,7 +4,13 @@ import numpy as np
 
 from fewtrial.agents.planner import exploration
 from fewtrial.agents.planner.aim import BEYOND
-from fewtrial.agents.planner.checks.case import Case, check_calm, check_model, check_no_failures
+from fewtrial.agents.planner.checks.case import (
+    Case,
+    check_calm,
+    check_goal_covered,
+    check_model,
+    check_no_failures,
+)
 from fewtrial.agents.planner.loops.operating_point import OperatingPoint
 from fewtrial.agents.planner.loops.scenarios import Bench, Scenario
 from fewtrial.agents.planner.settings import SETTINGS
@@ -48,16 +54,8 @@ def _check_coverage(case: Case, point: OperatingPoint) -> None:
                 f"The {'goal' if setpoint is None else 'setpoint'} lies outside what the logs cover, so the model "
                 f"must guess: {case.name(i)} is to be {asked}, but was seen {seen}. Record the plant around {asked}."
             )
-    if case.covered and task.aim.goal and (distances := task.distances(task.states)).min() > 0.5:
-        place, columns = (
-            case.model.observations(task.states[distances.argmin()]),
-            case.model.signals.observations,
-        )
-        case.covered, named = False, ", ".join(f"{columns[j].name}={place[j]:.4g}" for j in task.aim.targets)
-        case.reasons.append(
-            f"The goal lies outside what the logs cover, so the model must guess. They come nearest at {named}. "
-            "Record the plant nearer to it."
-        )
+    if case.covered:
+        check_goal_covered(case)
 
 
 def _scenarios(case: Case, bench: Bench) -> list[Scenario]:

@@ -43,14 +43,16 @@ def check_rewards(case: Case) -> None:
         task.final_rewards,
         totals[LENGTH] / task.horizon,
     )
-    failing = terminations.advantage(steps, final, task.horizon) < 0
+    # Where there are prizes too, a short episode says nothing.
+    winnable = terminations.prizes(steps, final).any()
+    failing = not winnable and terminations.advantage(steps, final, task.horizon) < 0
     loop = Simulation(case.model, None, case.whole, rng, SETTINGS.least_noise).loop(policy)
     codes = loop.traces(starts[:8], draws[:8], task.horizon)[0].codes[..., 0]
     if failing and lasts < 0.8:
         case.reasons.append(
             f"In its own model the plant still fails, after {case.time(totals[LENGTH])} on average. Train further."
         )
-    elif not failing and len(final) and lasts < 0.9 and np.median(final) < steps.min() - 1e-9:
+    elif not (failing or winnable) and len(final) and lasts < 0.9 and np.median(final) < steps.min() - 1e-9:
         case.reasons.append(
             "The policy seeks a termination that is punished, because carrying on costs more. If that is a "
             'failure, give termination="failure".'
@@ -83,6 +85,10 @@ def _check_trials(case: Case, promised: float, spread: float, failing: bool) -> 
         case.findings.append("No whole trial has yet tested it on the plant.")
     elif failing and not check_no_failures(case):
         pass
+    elif task.prizes_within(len(task.rewards)).any() and np.sum(~task.prizes_within(case.late_steps)) >= 2:
+        case.reasons.append(
+            "On the plant, most of the last trials ended in failure, not with a prize. Train further."
+        )
     elif not (task.aim.is_declared or len(task.final_rewards)) and earned < promised - spread / 4:
         case.reasons.append(
             f"The model promises {promised:.3g} a step, but the last trials earned {earned:.3g} at best. Train further."

@@ -110,7 +110,7 @@ def improved(
         rng,
     )
     if grown is None:
-        pair, share = ActorCritic.new(size, model.codes.size, rng), 1.0
+        pair, share, policy = ActorCritic.new(size, model.codes.size, rng), 1.0, policy.variants([BEST, BEST])
         grown = Grown(Payoffs.new(size, model.codes.size, rng), pair, pair.actor, Trials.first(task, seen))
     payoffs = grown.payoffs.trained(
         lessons, round(SETTINGS.payoff_updates[bool(lessons.spread)] * updates), rng

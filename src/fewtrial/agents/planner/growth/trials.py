@@ -23,30 +23,32 @@ class Trials:
     began: int  # the count of steps at which the present turn did
     scores: tuple[float, ...]  # the mean returns of the last turns
     proven: float  # what the best policy is sure to have earned
-    falls_short: bool  # whether it did, when it earned that
-    wait: int = 2  # turns until the next test; 0 during one
-    rechecks: bool = False  # whether that test is of the best policy itself
+    falls_short: bool  # whether it did, or failed at all, when it earned that
+    wait: int  # turns until the next test; 0 during one
+    rechecks: bool  # whether that test is of the best policy itself
 
     @classmethod
     def first(cls, task: Task, seen: int) -> "Trials":
+        """It begins with a test of the gated law, of which the exploring so far says little."""
         score = mean_return(task, 2 * SETTINGS.turn)
-        return cls(seen, (score,), score - 0.1 * abs(score), falls_short(task))
+        return cls(seen, (score,), score, falls_short(task), wait=0, rechecks=True)
 
     def after_turn(self, task: Task, policy: Policy, seen: int) -> tuple["Trials", bool]:
         """The record with the turn that has just ended, and whether the exploring policy has proved the better."""
         steps, short = min(seen - self.began, len(task.rewards)), falls_short(task)
         scores = (*self.scores, score := mean_return(task, steps))[-_REMEMBERED:]
-        doubt = 0.7 * np.median(np.abs(np.diff(scores))) + 0.03 * abs(score)
+        doubt = 0.7 * np.median(np.abs(np.diff(scores))) + 0.03 * abs(score - mean_return(task, seen))
         # If no turn comes near the record any more, the plant may have changed.
         in_doubt = len(scores) >= _IN_A_ROW and max(scores[-_IN_A_ROW:]) < self.proven - doubt
         wait = self.wait - 1 if self.wait else 1 + short
         new = replace(self, began=seen, scores=scores, wait=wait, rechecks=bool(in_doubt and not wait))
-        if self.wait or not _was_applied(task, policy, steps):
+        # A gated law's state hides whether its actions were applied.
+        if self.wait or not ((self.rechecks and policy.has_state) or _was_applied(task, policy, steps)):
             return new, False
+        short = short or task.failed_within(steps)
         if self.rechecks:
-            return replace(
-                new, proven=min(self.proven, (self.proven + 2 * score) / 3), falls_short=short
-            ), False
+            lowered = min(self.proven, (self.proven + 2 * score) / 3)
+            return replace(new, proven=lowered if len(self.scores) > 1 else score, falls_short=short), False
         if score <= self.proven:
             return new, False
         sure = float((score + np.mean(scores[-3:])) / 2 - doubt)  # one test may be lucky
@@ -55,7 +57,7 @@ class Trials:
 
 def mean_return(task: Task, steps: int) -> float:
     """Over the last so many steps. An episode that was cut short counts as a part of one."""
-    rewards, ended = task.rewards.copy(), task.experience.terminated
+    rewards, ended, steps = task.rewards.copy(), task.experience.terminated, min(steps, len(task.rewards))
     rewards[ended] = task.discounted_finals(SETTINGS.lasting[0], rewards[~ended][-steps:].mean())
     episode = np.cumsum(task.experience.first[-steps:])
     unended = np.sum(~np.isin(episode, episode[ended[-steps:]]))
