@@ -165,11 +165,14 @@ def _target(m: Values, step: Array, last: bool, V: float, G: float) -> tuple[int
 
 @inline_kernel
 def _is_flawless(m: Values) -> bool:
-    """Did every waiting step earn the best reward that is known, and none terminate?"""
-    flawless = m.rewards[0] < m.rewards[1]
+    """Is there nothing to be had but penalties, and did no waiting step meet one?
+
+    Such steps teach only that all actions are worth about 0. They would fade the rare rows that tell the actions
+    apart, until the mixtures' errors decided.
+    """
+    flawless = m.rewards[0] < m.rewards[1] == 0.0
     for t in range(m.counts[SEEN] - m.counts[WAITING], m.counts[SEEN]):
-        step = m.steps[t % RING]
-        flawless &= step[REWARD] == m.rewards[1] and step[ENDING] != TERMINATED
+        flawless &= m.steps[t % RING, REWARD] == 0.0 and m.steps[t % RING, ENDING] != TERMINATED
     return flawless
 
 
