@@ -124,9 +124,11 @@ def gain_doubts(model: "Model") -> dict[tuple[int, int], float]:
     pace = {(each.channel, each.input): each.pace + 1 for each in responses(typical)}
     moving, members = moving_channels(typical), range(len(equations.members))
     every = [Slopes.at(equations, typical.state, typical.inputs, member, 0.5) for member in members]
+    # An effect is summed over less time than an unstable mode needs to swamp it.
+    growth = np.linalg.eigvals(every[0].by_state[np.ix_(moving, moving)]).real.max(initial=0)
     doubts = {}
     for (c, j), steps in pace.items():
-        shift = np.eye(len(moving)) / min(steps, model.steps / 4)
+        shift = np.eye(len(moving)) * max(1 / min(steps, model.steps / 4), 3 * growth)
         finals = [
             np.linalg.lstsq(shift - each.by_state[np.ix_(moving, moving)], each.by_input[moving, j])[0]
             for each in every

@@ -195,6 +195,7 @@ class Regulator:
         """Move the codes as little as will keep each limit, were they held for a while.
 
         margins: (variants, sensed channels). allowed: (2, variants, codes), the range that the codes start from.
+        They end within twice that, since an early model may ask for full drive the wrong way.
         """
         point, frame = self.point, self.point.equations.frame
         for j, code in enumerate(wiring.codes):
@@ -213,6 +214,9 @@ class Regulator:
                 )
                 for code, share in zip(wiring.codes, forced / (forced @ forced), strict=True):
                     wiring.assign(AFTER, code, combined([share], [excess]), {code: 1.0})
+        low, high = allowed + np.array([-0.5, 0.5])[:, None, None] * np.ptp(allowed, axis=0)
+        for j, code in enumerate(wiring.codes if np.abs(allowed).min() < 1 else ()):
+            wiring.assign(AFTER, code, {code: 1.0}, low=low[:, j], high=high[:, j])
 
     def _outlook(self, k: int) -> list[tuple[Array, Array]]:
         """A sensor's reading at a few times ahead, by the state and by a lasting change of the codes; nearest last.
