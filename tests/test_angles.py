@@ -69,3 +69,9 @@ def test_a_run_goes_on_when_an_angle_is_found():
     until = lambda learner: found.append(bool(learner.angles)) or sum(found) > 30  # noqa: E731
     ft.run(agent, env, learn=True, safe_action=0, period=0.002, seconds=60, until=until)
     assert sum(found) > 30
+
+
+def test_a_velocity_that_a_sine_drives_is_no_angle():
+    env = gym.make("Acrobot-v1")
+    ft.train(agent := make(ft.Planner, env, seed=18), env, 150, seed=18)
+    assert not agent.angles

@@ -189,3 +189,20 @@ def test_novelty_pays_once_failures_have_ceased_and_no_prize_is_known(row, final
     guides = Lessons(steps, rewards, ended, lambda _: np.array([final]), 0.99, 1000, rng).guides
     far = np.linalg.norm(z[1:], axis=1) > 2.5
     assert guides[far].mean() > 0.05 if curious else not guides.any()
+
+
+@pytest.mark.parametrize("offset", [0, -100])
+def test_the_first_record_is_what_the_gated_law_earns_without_exploring(offset):
+    env = gym.wrappers.TransformReward(Bounce(), lambda reward: reward + offset)
+    ft.train(agent := make(ft.Planner, env), env, 350, seed=0)
+    assert agent._saved.grown.trials.proven == pytest.approx(agent.returns[4:6].mean())
+    steps = agent.experience.take(slice(200, 300))
+    np.testing.assert_allclose(agent.predict(steps.features)[0], steps.actions, atol=1e-6)
+
+
+def test_a_goal_that_was_never_approached_fails_the_verdict():
+    env = gym.wrappers.TransformAction(
+        Bounce(True), lambda action: action[0] - 1, gym.spaces.MultiDiscrete([3])
+    )
+    ft.train(agent := make(ft.Planner, env, goal=[50, None]), env, 350, seed=0)
+    assert agent._saved.grown and not agent.verdict().covered and not agent.verdict().ok

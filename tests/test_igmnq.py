@@ -193,3 +193,14 @@ def test_a_file_with_an_index_out_of_range_is_refused(name, index, value, tmp_pa
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         make(ft.IGMNQ, Maze(), **options)
+
+
+@pytest.mark.parametrize(("preset", "rests"), [("default", True), ("paper", False)])
+def test_steps_without_a_penalty_do_not_wash_out_what_failures_taught(preset, rests):
+    agent = ft.IGMNQ(spaces.Box(-9, 9, (1,)), spaces.Discrete(2), seed=0, preset=preset)
+    for action in (0, 1) * 5:
+        agent.observe([0], action, action - 1, [0], True)
+    before = agent.q_values([0])
+    for _ in range(1000):
+        agent.observe([0], 0, 0, [0], False)
+    assert before[0] < -0.5 and np.array_equal(agent.q_values([0]), before) == rests

@@ -79,3 +79,35 @@ def test_a_boundary_is_doubted_only_long_after_a_few_failures():
     assert all(map(twin.never_fails, laws)) and not all(map(objective.never_fails, laws))
     found, failures = doubts(6)
     assert len(failures) == 6 and not found
+
+
+def pushed(agent, env, pushes):
+    """One episode for each push, held with a little noise."""
+    for seed, push in enumerate(pushes):
+        x, over = env.reset(seed=seed)[0], False
+        while not over:
+            action = push + env.np_random.uniform(-0.2, 0.2, 1)
+            following, reward, *ends, _ = env.step(action)
+            agent.observe(x, action, reward, x := following, *ends)
+            over = any(ends)
+    return agent
+
+
+@pytest.mark.parametrize(("step", "goal", "best"), [(-1.0, -1.0, -5), (0.0, 1.0, 1)])
+def test_a_modest_goal_is_sought_and_passes_although_most_episodes_fell_off_a_cliff(step, goal, best):
+    env = Slider(lambda x, t: (-100.0 if x < -0.8 else goal if x > 0.8 else step, abs(x) > 0.8, t >= 40))
+    ft.train(agent := pushed(make(ft.Planner, env), env, [-0.8, -0.8, 0.8, -0.8]), env, 200, seed=0)
+    assert ft.evaluate(agent, env, 5).mean >= best
+    assert agent.verdict().ok
+
+
+def test_recorded_steps_are_understood_as_observed_ones_are():
+    env, rows = Slider(RULES["paid only at the time limit"][0]), []
+    x = env.reset(seed=0)[0]
+    for action in np.random.default_rng(0).uniform(-1, 1, (400, 1)):
+        following, reward, *ends, _ = env.step(action)
+        rows.append((x, action, reward, following, *ends))
+        x = env.reset()[0] if any(ends) else following
+    (agent := make(ft.Planner, env)).add_experience(*map(np.array, zip(*rows, strict=True)))
+    agent.improve()
+    assert ft.evaluate(agent, env, 5).mean > -0.01  # holding still earns -0.25

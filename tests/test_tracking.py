@@ -8,7 +8,9 @@ import pytest
 from gymnasium import spaces
 
 import fewtrial as ft
+from benchmarks import hard_plants
 from tests.processes import NAMES, Process, closed_loop, controlled, levels, noisy, open_loop
+from tests.test_terminations import Slider
 from tests.toys import Oven, make, own_loop, saved_state, seeded
 
 TRACK = {"track": {0: 2}, "disturbances": [1]}
@@ -233,3 +235,18 @@ def test_saving_in_mid_episode_changes_nothing(options, tmp_path):
             (np.ravel(own_loop(agent, env, 40, observation)[0]).tolist(), saved_state(agent, tmp_path))
         )
     assert runs[0] == runs[1] and agent.best_policy.kind == "regulator"
+
+
+@pytest.mark.parametrize(("plant", "seed"), [((11, (10, 2), 1), 1001), ((0.4, (np.inf,)), 1000)])
+def test_a_wrong_or_drifting_early_model_keeps_a_tight_limit(plant, seed):
+    env = hard_plants.Process(*plant, reach=(-0.9, 0.9))
+    ft.train(agent := make(ft.Planner, env, seed, track={0: 1}, limits={0: (-1, 1)}), env, 200, seed=seed)
+    assert np.abs(agent.experience.next_features[:, 0]).max() < 1
+
+
+def test_no_random_choice_takes_a_plant_past_its_limit():
+    env = gym.wrappers.TransformAction(
+        Slider(lambda x, t: (0.0, False, t >= 100)), np.atleast_1d, spaces.Discrete(3, start=-1)
+    )
+    ft.train(agent := make(ft.Planner, env, goal=[0.55], limits={0: (-0.9, 0.9)}), env, 600, seed=0)
+    assert np.abs(agent.experience.next_features[100:]).max() < 0.9

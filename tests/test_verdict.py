@@ -11,6 +11,7 @@ from fewtrial.agents.planner.policy import ONE, Wiring
 from fewtrial.kernels.planner.policy import AFTER, GATES
 from tests.processes import NAMES, Process, controlled, levels, noisy, open_loop
 from tests.test_planner import Mass, Scored
+from tests.test_terminations import Slider
 from tests.toys import Oven, Tipping, make, with_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -225,3 +226,22 @@ def test_the_gain_margin_is_where_the_true_loop_starts_to_swing():
         gain = share * agent.margins().gain_high
         y = controlled(agent, Process(2, [12, 3], 3), np.full(800, 0.05), gain=gain)[0]
         assert (np.ptp(y[-100:]) < 1e-3) == settles
+
+
+def test_a_time_limit_that_is_reported_as_a_termination_is_no_failure():
+    class Timed(gym.Wrapper):
+        def step(self, action):
+            observation, reward, _, truncated, info = self.env.step(action)
+            return observation, reward, truncated, False, info
+
+    agent = trained(Timed(gym.wrappers.TimeLimit(Oven(), 100)), 800, track={0: 2}, disturbances=[1])
+    assert agent.terminations.sum() == 8 and agent.verdict().ok
+
+
+def test_a_file_keeps_the_verdict_that_needed_a_reward_function(tmp_path):
+    env = Slider(lambda x, t: (0.0, False, t >= 40))
+    trained(env, reward=lambda x, u: -np.abs(x[:, 0] - 0.5)).save(tmp_path / "agent")
+    loaded = ft.load(tmp_path / "agent")
+    assert loaded.verdict().ok
+    loaded.observe([0], [0], 0, [0], False)
+    assert_fails(loaded, "reward=")

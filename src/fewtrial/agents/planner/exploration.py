@@ -78,7 +78,9 @@ def for_loop(point: OperatingPoint, seen: int, rest: Array, whole: bool) -> tupl
     task, frame, unsure = point.task, point.equations.frame, doubt(point)
     limited, failed = bool(np.isfinite(task.limits).any()), bool(task.experience.terminated.any())
     trusted = unsure < SETTINGS.most_doubt
-    closed = trusted and (seen >= SETTINGS.open_loop_steps or limited or failed)
+    closed = trusted and (
+        seen >= SETTINGS.open_loop_steps or (limited and seen >= SETTINGS.guarded_steps) or failed
+    )
     features = frame.channels[frame.sensed, 0]
     values, limits = task.states[:, features], task.limits[:, features]
     room = np.nan_to_num(np.abs(limits - np.median(values, axis=0)).min(axis=0), posinf=0)

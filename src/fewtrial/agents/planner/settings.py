@@ -82,6 +82,7 @@ class Settings:
     # Exploring.
     noise: float = 0.2  # the chance of a random category, or the spread of a code
     open_loop_steps: int = 150  # of random levels, before a regulator does the exploring
+    guarded_steps: int = 20  # the same under limits. Fewer can make a late effect look like the opposite one.
     setpoint_noise: float = 0.5  # of the range that the setpoints have
     gentlest: float = 0.03  # the first codes under limits
 
