@@ -5,7 +5,11 @@ BIN := .venv/bin
 .PHONY: demo test test-bounds lint
 
 demo: .venv/product
-	$(BIN)/fewtrial train CartPole-v1
+	mkdir -p demo
+	$(BIN)/fewtrial fit examples/heater/step_test.csv --state temp --action power --track temp \
+	    --limit power=0:100,temp=:80 --period 2 --out demo/heater.npz
+	$(BIN)/fewtrial report demo/heater.npz --out demo/heater.html
+	$(BIN)/fewtrial export demo/heater.npz --safe-action 0 --out demo/heater.h
 
 test: .venv/dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -rs --numprocesses auto --maxprocesses 4

@@ -53,7 +53,7 @@ def largest(seed):
 
 
 def long_run(seed):
-    env = gym.make(LANDERS[1])
+    env = gym.make(LANDER)
     agent = ft.Planner(env.observation_space, env.action_space, seed=seed)
     rows.print_header("Steps", "CPU s for these", "Return", "Peak MB")
     for stage in range(5):

@@ -6,6 +6,7 @@ import fewtrial as ft
 from fewtrial.agents.planner.evolution import Evolution
 from fewtrial.agents.planner.experience import CAPACITY
 from fewtrial.evaluation import play
+from fewtrial.experiments.curve import learning_curve
 from fewtrial.models.coordinates import Coordinates
 from fewtrial.models.regression import Basis, fit_boundary, fit_sparse
 from tests.toys import Tipping, make, own_loop, saved_state, seeded
@@ -48,22 +49,23 @@ def near_one(observations, actions):
 @pytest.mark.parametrize(
     ("task", "steps", "threshold"),
     [
-        ("CartPole-v1", 300, 475),
-        ("Pendulum-v1", 400, -250),
-        ("Acrobot-v1", 500, -110),
-        ("MountainCar-v0", 1500, -115),
-        ("MountainCarContinuous-v0", 500, 90),
+        ("CartPole-v1", 100, 475),
+        ("Pendulum-v1", 200, -200),
+        ("Acrobot-v1", 300, -100),
+        ("MountainCar-v0", 300, -110),
+        ("MountainCarContinuous-v0", 150, 90),
     ],
 )
 def test_one_configuration_solves_the_classic_tasks(task, steps, threshold):
-    """Rounding differs between processors and changes a run's course, so one of three seeds must do."""
-    env = gym.make(task)
+    """As the benchmark scores it. Nine seeds in ten do; which ones depends on the processor's rounding."""
+    env, marks = gym.make(task), [mark for mark in (50, 100, 150, 200, 300) if mark <= steps]
 
-    def score(seed):
-        ft.train(agent := make(ft.Planner, env, seed), env, steps, seed=seed)
-        return ft.evaluate(agent, env, 10, seed=0).mean
+    def solves(seed):
+        agent = make(ft.Planner, env, seed)
+        curve = learning_curve(agent, env, gym.make(task), marks, seed=seed, stop_at=threshold)
+        return curve[-1]["mean_return"] >= threshold
 
-    assert any(score(seed) >= threshold for seed in range(3))
+    assert sum(map(solves, range(6))) >= 4
 
 
 @pytest.mark.parametrize("aim", [{"goal": [1.0, None]}, {"reward": near_one}], ids=["goal", "function"])
