@@ -148,9 +148,9 @@ def _check_trials(case: Case, point: OperatingPoint) -> None:
     recent, misses = slice(-int(max(_RECENT, 6 * point.pace)), None), []
     for _, i, setpoint, low, high, asked in point.targets:
         if setpoint is not None and asked is not None:
-            misses.append(
-                np.median(np.abs(task.states[recent, i] - asked[recent])) / (high - low + SETTINGS.held)
-            )
+            # Until the setpoints had spread, exploring shifted them by a share of the readings' range.
+            span = max(high - low, np.ptp(np.quantile(task.states[:, i], [0.1, 0.9])) / 2)
+            misses.append(np.median(np.abs(task.states[recent, i] - asked[recent])) / (span + SETTINGS.held))
     if task.aim.goal:
         misses.append(np.quantile(task.distances(task.states[-max(_RECENT, 2 * task.horizon) :]), 0.1))
     if max(misses, default=0) > 0.6:
