@@ -32,7 +32,7 @@ class Objective:
         self._loop, self._horizon = self._simulated(task.terms), task.horizon
         self._pool = np.stack([self._starts(kind) for kind in SETTINGS.start_kinds]).astype(np.float32)
         steps, final = task.rewards[~task.experience.terminated], task.final_rewards
-        won = terminations.prizes(steps, final)
+        won = task.prizes
         final = final if won.all() else final[~won]
         advantage = terminations.advantage(steps, final, task.horizon)
         self.unit = unit = max(np.ptp(steps), abs(advantage)) or 1.0

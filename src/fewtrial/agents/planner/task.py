@@ -192,11 +192,14 @@ class Task:
             self.aim.termination, rewards[~ended], final, self.horizon if ended.any() else 0
         )
 
+    @cached_property
+    def prizes(self) -> Array:
+        """For each termination, whether it was one."""
+        return terminations.prizes(self.rewards[~self.experience.terminated], self.final_rewards)
+
     def prizes_within(self, steps: int) -> Array:
-        """For each termination among the last so many steps, whether it was a prize."""
-        ended = self.experience.terminated
-        won = terminations.prizes(self.rewards[~ended], self.final_rewards)
-        return won[len(won) - ended[-steps:].sum() :]
+        """The same, for those among the last so many steps."""
+        return self.prizes[len(self.prizes) - self.experience.terminated[-steps:].sum() :]
 
     def failed_within(self, steps: int) -> bool:
         return not self.prizes_within(steps).all()
@@ -213,7 +216,7 @@ class Task:
             self.experience.terminated,
             self.final_rewards,
         )
-        apart, won = np.zeros(len(ended), bool), terminations.prizes(self.rewards[~ended], finals)
+        apart, won = np.zeros(len(ended), bool), self.prizes
         apart[ended] = won = won & ~won.all()
         termination, final = outcomes.fit_termination(self._boundary_basis, ended & ~apart, finals[~won])
         prize, _ = outcomes.fit_termination(self._boundary_basis, apart, finals[won])

@@ -30,9 +30,8 @@ class World(NamedTuple):
     program: Program
     members: Array  # (members, entries)
     disturbances: Array  # the feature of each input that follows the codes
-    sensors: (
-        Array  # (4, features): from the model's coordinates to the policy's, their noise, and the plant's own
-    )
+    # (4, features): from the model's coordinates to the policy's, their noise, and the plant's own
+    sensors: Array
     shocks: Array  # (2^n, features): standard normal numbers
     familiar: float  # the distance from the mixture's nearest component that nearly all the data is within
     novelty_every: int  # 2^n steps between looks at the mixture

@@ -44,7 +44,7 @@ def check_rewards(case: Case) -> None:
         totals[LENGTH] / task.horizon,
     )
     # Where there are prizes too, a short episode says nothing.
-    winnable = terminations.prizes(steps, final).any()
+    winnable = task.prizes.any()
     failing = not winnable and terminations.advantage(steps, final, task.horizon) < 0
     loop = Simulation(case.model, None, case.whole, rng, SETTINGS.least_noise).loop(policy)
     codes = loop.traces(starts[:8], draws[:8], task.horizon)[0].codes[..., 0]
@@ -85,7 +85,7 @@ def _check_trials(case: Case, promised: float, spread: float, failing: bool) -> 
         case.findings.append("No whole trial has yet tested it on the plant.")
     elif failing and not check_no_failures(case):
         pass
-    elif task.prizes_within(len(task.rewards)).any() and np.sum(~task.prizes_within(case.late_steps)) >= 2:
+    elif task.prizes.any() and np.sum(~task.prizes_within(case.late_steps)) >= 2:
         case.reasons.append(
             "On the plant, most of the last trials ended in failure, not with a prize. Train further."
         )

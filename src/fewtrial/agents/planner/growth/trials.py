@@ -78,7 +78,7 @@ def falls_short(task: Task) -> bool:
         return not task.rewards_actions
     ended, recent = task.experience.terminated, slice(-SETTINGS.turn, None)
     usual, lately = task.rewards[~ended], task.prizes_within(SETTINGS.turn)
-    if task.prizes_within(len(ended)).any():
+    if task.prizes.any():
         return not lately.any() or lately.mean() < 0.5
     # However long it lasts, a plant that has failed twice running may be about to again.
     ends = np.flatnonzero(np.r_[task.experience.first[1:], ended[-1]])[-3:]
